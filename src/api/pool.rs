@@ -1,0 +1,178 @@
+//! `Pool`: one namespace, its policy and limits, and the labels that it offers.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::{Custom, Label, Resources, Spec, Subject};
+use crate::{Amounts, Span};
+
+pub type Pool = Custom<PoolSpec>;
+
+impl Spec for PoolSpec {
+    const KIND: &str = "Pool";
+    type Status = PoolStatus;
+}
+
+api_enum! { pub enum WhenFull { Deny, Queue } }
+api_enum! { pub enum Enforcement { Enforce, Warn } }
+api_enum! { pub enum PodSecurity { #[serde(rename = "baseline")] Baseline, #[serde(rename = "restricted")] Restricted } }
+
+api_struct! {
+    /// One namespace, its policy and limits, and the kinds of node that it offers.
+    pub struct PoolSpec {
+        /// The namespace of the pool's nodes; created if missing, and immutable. Default: the pool's name.
+        pub namespace: Option<String>,
+        /// The value of the label nodepool_provider_name. Default: the pool's name.
+        pub provider: Option<String>,
+        /// The value of the label nodepool_pool_name. Default: the pool's name.
+        pub pool_name: Option<String>,
+        /// Among pools with the same label, lower is tried first. Default: 100.
+        pub priority: Option<i32>,
+        /// Who may request nodes. The keeper binds them in the namespace.
+        pub users: Vec<Subject>,
+        /// Who may use every label and act on anyone's node. Cluster admins may act on them too.
+        pub admins: Vec<Subject>,
+        /// The most that may be requested in total, by resource name; `nodes` counts workloads.
+        pub limits: Amounts,
+        /// What happens to a pod or VM that a user submits when there is no room. The plugin's requests queue. Default: Deny.
+        pub when_full: WhenFull,
+        /// Warn gives workloads labels and warnings only: no gate, no denial, no changed resources. Default: Enforce.
+        pub enforcement: Enforcement,
+        /// The Pod Security Standard that pods must meet, apart from what their label grants. Default: baseline.
+        pub pod_security: PodSecurity,
+        /// Resources for containers and VMs that state none.
+        pub defaults: Resources,
+        /// The largest request or limit of any one workload.
+        pub max_node: Amounts,
+        /// Registries (`quay.io`, `quay.io/team`) or patterns (`*.example.com/ci/*`) that images must match. Default: any.
+        pub allowed_images: Vec<String>,
+        /// Keys of Kubernetes labels that every workload must carry.
+        pub required_labels: Vec<String>,
+        /// How long nodes are kept.
+        pub lease: Lease,
+        /// The highest priority that a request may have; higher is served first. Default: 100.
+        pub max_priority: Option<i32>,
+        /// How many requested or warm nodes may be starting at once. Default: any number.
+        pub max_launching: Option<u32>,
+        /// How many times in all the plugin tries to launch a request here. Default: 3.
+        pub launch_retries: Option<u32>,
+        /// How long a node may take to become ready. Default: 5m for pods and namespaces, 10m for VMs, 20m for clusters.
+        pub launch_timeout: Option<Span>,
+        /// Free-form facts about the pool's nodes, passed on by `inventory`.
+        pub node_attributes: BTreeMap<String, Value>,
+        /// The kinds of node on offer.
+        pub labels: Vec<Label>,
+    }
+}
+
+api_struct! {
+    pub struct Lease {
+        /// The lease of a node that asks for none. Default: 4h, or `max` if that is shorter.
+        pub default: Option<Span>,
+        /// The longest lease, extensions included. Default: 24h, or `default` if that is longer.
+        pub max: Option<Span>,
+        /// The longest that a node may stay on hold. Default: 72h.
+        pub max_hold: Option<Span>,
+        /// How long a node that died is kept for its logs. Default: 10m.
+        pub keep_failed: Option<Span>,
+    }
+}
+
+api_struct! {
+    /// What the keeper last saw.
+    pub struct PoolStatus {
+        /// `Ready` is true once the pool's users can request nodes.
+        pub conditions: Vec<Condition>,
+        /// The pool's namespace.
+        pub namespace: String,
+        /// The sum over every workload whose gate is open and that has not finished.
+        pub used: Amounts,
+        /// How many workloads that is.
+        pub nodes: Option<u32>,
+        /// How many requests are waiting.
+        pub queued: Option<u32>,
+        /// Labels that have warm nodes or a problem.
+        pub labels: Vec<LabelStatus>,
+    }
+}
+
+api_struct! {
+    pub struct Condition {
+        /// `Ready`.
+        pub r#type: String,
+        /// `True` or `False`.
+        pub status: String,
+        /// The cause, in one word.
+        pub reason: String,
+        /// The cause, and the way out.
+        pub message: String,
+        /// The generation of the pool that this is about.
+        pub observed_generation: i64,
+        /// When `status` last changed.
+        pub last_transition_time: String,
+    }
+}
+
+api_struct! {
+    pub struct LabelStatus {
+        /// The label.
+        pub name: String,
+        /// How many warm nodes are ready.
+        pub ready: u32,
+        /// Why nodes of this label cannot start.
+        pub problem: String,
+    }
+}
+
+impl Pool {
+    pub fn namespace(&self) -> &str {
+        self.spec.namespace.as_deref().unwrap_or(self.name())
+    }
+
+    pub fn provider(&self) -> &str {
+        self.spec.provider.as_deref().unwrap_or(self.name())
+    }
+
+    pub fn priority(&self) -> i32 {
+        self.spec.priority.unwrap_or(100)
+    }
+
+    pub fn max_priority(&self) -> i32 {
+        self.spec.max_priority.unwrap_or(100)
+    }
+
+    pub fn launch_attempts(&self) -> u32 {
+        self.spec.launch_retries.unwrap_or(3).max(1)
+    }
+
+    pub fn label(&self, name: &str) -> Option<&Label> {
+        self.spec.labels.iter().find(|label| label.name == name)
+    }
+
+    pub fn ready_condition(&self) -> Option<&Condition> {
+        self.status.conditions.iter().find(|condition| condition.r#type == "Ready")
+    }
+
+    pub fn is_ready(&self) -> bool {
+        !self.is_deleting() && self.ready_condition().is_some_and(|condition| condition.status == "True")
+    }
+}
+
+impl Lease {
+    pub fn default_ttl(&self) -> Span {
+        self.default.unwrap_or(Span::hours(4)).min(self.max_ttl())
+    }
+
+    pub fn max_ttl(&self) -> Span {
+        self.max.unwrap_or(Span::hours(24).max(self.default.unwrap_or_default()))
+    }
+
+    pub fn longest_hold(&self) -> Span {
+        self.max_hold.unwrap_or(Span::hours(72))
+    }
+
+    pub fn failed_kept(&self) -> Span {
+        self.keep_failed.unwrap_or(Span::minutes(10))
+    }
+}

@@ -1,0 +1,90 @@
+//! Who someone is, and whom a list of RBAC subjects names.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+api_enum! { pub enum SubjectKind { User, Group, ServiceAccount } }
+
+/// A user, group or ServiceAccount, as in a RoleBinding.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Subject {
+    /// What the name names.
+    pub kind: SubjectKind,
+    /// The name, as the API server authenticates it.
+    pub name: String,
+    /// A ServiceAccount's namespace.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    /// Ignored; accepted so that subjects can be copied from a RoleBinding.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub api_group: String,
+}
+
+/// An authenticated user.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct User {
+    pub username: String,
+    pub groups: Vec<String>,
+}
+
+impl Subject {
+    /// The subject that a user name stands for; `system:serviceaccount:NS:NAME` is a ServiceAccount.
+    pub fn user(username: &str) -> Self {
+        match service_account(username) {
+            Some((namespace, name)) => Self {
+                kind: SubjectKind::ServiceAccount,
+                name: name.into(),
+                namespace: namespace.into(),
+                ..Self::default()
+            },
+            None => Self { name: username.into(), ..Self::default() },
+        }
+    }
+
+    pub fn group(name: &str) -> Self {
+        Self { kind: SubjectKind::Group, name: name.into(), ..Self::default() }
+    }
+
+    pub fn names(&self, user: &User) -> bool {
+        match self.kind {
+            SubjectKind::User => self.name == user.username,
+            SubjectKind::Group => user.groups.contains(&self.name),
+            SubjectKind::ServiceAccount => service_account(&user.username) == Some((&self.namespace, &self.name)),
+        }
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.kind {
+            SubjectKind::User => write!(f, "user {}", self.name),
+            SubjectKind::Group => write!(f, "group {}", self.name),
+            SubjectKind::ServiceAccount => write!(f, "ServiceAccount {}/{}", self.namespace, self.name),
+        }
+    }
+}
+
+impl User {
+    pub fn is_among(&self, subjects: &[Subject]) -> bool {
+        subjects.iter().any(|subject| subject.names(self))
+    }
+
+    /// Whether this is one of Kubernetes' own controllers, which make pods on others' behalf.
+    pub fn is_built_in_controller(&self) -> bool {
+        self.username == "system:kube-controller-manager"
+            || service_account(&self.username)
+                .is_some_and(|(namespace, name)| namespace == "kube-system" && name.ends_with("-controller"))
+    }
+
+    /// Whether the user is in one of the groups that Kubernetes and kubeadm make cluster admins.
+    pub fn is_in_admin_group(&self) -> bool {
+        self.groups.iter().any(|group| group == "system:masters" || group == "kubeadm:cluster-admins")
+    }
+}
+
+fn service_account(username: &str) -> Option<(&str, &str)> {
+    username.strip_prefix("system:serviceaccount:")?.split_once(':')
+}

@@ -1,0 +1,1 @@
+//! Zuul Nodepool's and Senlin's configuration, turned into pools.

@@ -1,0 +1,42 @@
+//! Sandboxes. Until the gate opens there is no namespace.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::NodeType;
+use crate::{
+    Amounts,
+    api::{Phase, SandboxStatus},
+    json::Json,
+    keys,
+    node::{Health, Node, Sandbox, decoded},
+};
+
+/// The sandbox's own namespace. The UID makes it unique for ever and impossible to aim at another namespace. It never
+/// ends in a dash and a number, so Zuul Nodepool's leak sweep does not take it for its own.
+pub fn namespace_of(id: &str, uid: &str) -> String {
+    format!("{id}-ns{}", uid.chars().take(8).collect::<String>())
+}
+
+pub fn read(sandbox: &Value, node: &mut Node) {
+    let status = SandboxStatus::deserialize(&sandbox["status"]).unwrap_or_default();
+    node.r#type = match sandbox.annotation(keys::TYPE) {
+        Some("pod") => NodeType::IsolatedPod,
+        Some("cluster") => NodeType::Cluster,
+        _ => NodeType::Namespace,
+    };
+    node.gated = node.started.is_none();
+    node.health = match status.phase {
+        Some(Phase::Ready) => Health::Ready,
+        Some(Phase::Failed) => Health::Stuck { cause: status.message.clone(), permanent: false },
+        Some(Phase::Building) | None => Health::Starting(status.message.clone()),
+    };
+    node.address = Some(status.address.clone()).filter(|address| !address.is_empty());
+    node.host = Some(status.host.clone()).filter(|host| !host.is_empty());
+
+    let workers_wanted = sandbox["spec"]["workers"].as_u64().and_then(|count| u32::try_from(count).ok()).unwrap_or(0);
+    let worker_charge: Amounts = decoded(sandbox, keys::WORKER_CHARGE).unwrap_or_default();
+    node.charge = worker_charge.times(status.workers.unwrap_or(workers_wanted));
+    let has_finalizer = sandbox["metadata"]["finalizers"].items().iter().any(|name| name == keys::FINALIZER);
+    node.sandbox = Some(Box::new(Sandbox { status, workers_wanted, worker_charge, has_finalizer }));
+}

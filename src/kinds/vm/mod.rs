@@ -1,0 +1,86 @@
+//! KubeVirt virtual machines. The gate is the run strategy `Halted`.
+
+use serde_json::{Value, json};
+
+use super::{NodeType, pod::explain};
+use crate::{
+    Amounts, Quantity,
+    json::Json,
+    keys,
+    node::{Health, Node},
+};
+
+/// Values of `printableStatus` that end a launch.
+const STUCK: [&str; 7] = [
+    "ErrorUnschedulable",
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "ErrorPvcNotFound",
+    "ErrorDataVolumeNotFound",
+    "DataVolumeError",
+    "CrashLoopBackOff",
+];
+
+pub fn bare_spec() -> Value {
+    json!({"runStrategy": "Halted", "template": {"spec": {"domain": {"devices": {}}}}})
+}
+
+pub fn is_halted(vm: &Value) -> bool {
+    vm["spec"]["runStrategy"] == "Halted" || vm["spec"]["running"] == false
+}
+
+pub fn read(vm: &Value, node: &mut Node) {
+    let status = &vm["status"];
+    node.r#type = NodeType::Vm;
+    node.gated = is_halted(vm) && vm.annotation(keys::RUN_STRATEGY).is_some() && status["created"] != true;
+    node.charge = size(&vm["spec"]["template"]["spec"]);
+    node.address = vm.annotation(keys::ADDRESS).map(str::to_owned);
+    let shown = status["printableStatus"].text();
+    let complaint = status["conditions"].items().iter().rev().find(|condition| {
+        !condition["message"].is_blank() && (condition["status"] == "False" || condition["type"] == "Failure")
+    });
+    node.health = if is_halted(vm) && !node.gated && status["created"] != true {
+        Health::Finished("the VM is halted".into())
+    } else if STUCK.contains(&shown) {
+        let cause = complaint.map_or(shown.to_owned(), |condition| format!("{shown} ({})", explain(condition)));
+        Health::Stuck { cause, permanent: false }
+    } else if status["ready"] == true {
+        Health::Ready
+    } else if shown == "Stopped" && node.ready_at.is_some() {
+        Health::Stuck { cause: "the guest stopped".into(), permanent: false }
+    } else if shown == "Running" {
+        Health::Starting("waiting for SSH".into())
+    } else {
+        Health::Starting("starting the VM".into())
+    };
+}
+
+/// What the guest gets, by KubeVirt's own order of precedence, or what is requested for it if that is more.
+pub fn size(instance: &Value) -> Amounts {
+    let domain = &instance["domain"];
+    let requests = Amounts::from_json(&domain["resources"]["requests"]);
+    let limits = Amounts::from_json(&domain["resources"]["limits"]);
+    let factors = ["sockets", "cores", "threads"].map(|factor| domain["cpu"][factor].as_i64().filter(|n| *n > 0));
+    let topology = factors.into_iter().flatten().reduce(i64::saturating_mul);
+    let cpus = topology.or(limits.get("cpu").or(requests.get("cpu")).map(|cpu| cpu.ceil()));
+    let memory = [
+        &domain["memory"]["guest"],
+        &domain["resources"]["requests"]["memory"],
+        &domain["resources"]["limits"]["memory"],
+        &domain["memory"]["hugepages"]["pageSize"],
+    ]
+    .into_iter()
+    .find_map(|amount| Quantity::from_json(amount).ok());
+
+    let mut size: Amounts = [("cpu", cpus.map(Quantity::whole)), ("memory", memory)]
+        .into_iter()
+        .filter_map(|(resource, amount)| Some((resource, amount?)))
+        .collect();
+    for device in domain["devices"]["gpus"].items().iter().chain(domain["devices"]["hostDevices"].items()) {
+        if let Some(resource) = device["deviceName"].some_text() {
+            size.set(resource, size.of(resource) + Quantity::whole(1));
+        }
+    }
+    size.raise_to(&requests.or(&limits));
+    size
+}

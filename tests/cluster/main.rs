@@ -1,0 +1,10 @@
+//! Tests on the lab's real API server, as ordinary users. One binary, because linking is slow.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
+
+mod commands;
+mod guests;
+mod harness;
+mod migration;
+mod operating;
+mod policy;
+mod pools;

@@ -1,0 +1,9 @@
+//! Tests of the decisions, with no cluster. One binary, because linking is slow.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
+
+mod admission;
+mod documents;
+mod generated;
+mod import;
+mod keeper;
+mod simulation;
