@@ -1,1 +1,160 @@
 //! Reading and writing the YAML and JSON files that people type.
+//!
+//! ```text
+//! bytes -> encoding -> json or yaml (events) -> tree (anchors, merges, limits, lines) -> Document
+//!                               dialect says what a bare word means
+//! ```
+
+mod dialect;
+mod encoding;
+mod json;
+mod tree;
+mod write;
+mod yaml;
+
+use std::{fmt, sync::Arc};
+
+pub use dialect::Dialect;
+pub use encoding::decode;
+use serde_json::Value;
+use tree::{Builder, Node};
+pub use write::{to_yaml, to_yaml_stream};
+
+use crate::{Problem, json::Json};
+
+/// The largest file. It holds `kubectl get -o yaml` of several thousand pods.
+pub const MAX_BYTES: usize = 32 << 20;
+/// How deep lists and maps may nest. A CRD with a pod's schema in it reaches about 30.
+pub const MAX_DEPTH: usize = 100;
+/// How much a file's aliases may add to it, counting each value as its text and [`VALUE_BYTES`] more.
+pub const MAX_ALIAS_BYTES: usize = 16 << 20;
+/// What a value counts as, beside its text.
+pub const VALUE_BYTES: usize = 32;
+
+/// A file, and a line of it unless the whole file is meant.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Location {
+    pub file: Arc<str>,
+    pub line: Option<usize>,
+}
+
+impl Location {
+    pub fn whole(file: &str) -> Self {
+        Self { file: file.into(), line: None }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for c in self.file.chars() {
+            if c.is_control() { write!(f, "{}", c.escape_default()) } else { write!(f, "{c}") }?;
+        }
+        self.line.map_or(Ok(()), |line| write!(f, ":{line}"))
+    }
+}
+
+/// Why a file cannot be read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{location}: {cause}")]
+pub struct Error {
+    pub location: Location,
+    pub cause: String,
+}
+
+/// An [`Error`] that does not know its file yet.
+struct Fault {
+    line: usize,
+    cause: String,
+}
+
+impl Fault {
+    fn new(line: usize, cause: impl Into<String>) -> Self {
+        Self { line, cause: cause.into() }
+    }
+
+    fn of(self, file: &str) -> Error {
+        Error { location: Location { file: file.into(), line: Some(self.line) }, cause: self.cause }
+    }
+}
+
+/// One object of a file.
+#[derive(Clone, Debug)]
+pub struct Document {
+    pub value: Value,
+    /// Keys that a map held twice, each with where it came again. Only [`Dialect::PyYaml`] lets them pass.
+    pub repeated_keys: Vec<(Location, String)>,
+    file: Arc<str>,
+    root: Arc<Node>,
+}
+
+impl Document {
+    fn new(file: &Arc<str>, root: Arc<Node>) -> Self {
+        Self { value: root.to_value(), repeated_keys: Vec::new(), file: file.clone(), root }
+    }
+
+    /// Where a field such as `spec.labels[0].pod.image` is written, or else its nearest ancestor.
+    pub fn locate(&self, path: &str) -> Location {
+        Location { file: self.file.clone(), line: Some(self.root.line_of(path)) }
+    }
+
+    /// `file:line: path: message`
+    pub fn describe(&self, problem: &Problem) -> String {
+        let location = self.locate(&problem.path);
+        if problem.path.is_empty() {
+            format!("{location}: {}", problem.message)
+        } else {
+            format!("{location}: {problem}")
+        }
+    }
+
+    /// Adds this object to `objects`, or its items if it is a `List`, a `PodList` or the like.
+    fn flatten_into(self, objects: &mut Vec<Self>) -> Result<(), Error> {
+        if !self.value.is_object() {
+            let found = if self.value.is_array() { "a list" } else { "a single value" };
+            let cause = format!("expected an object, with apiVersion and kind, but found {found}");
+            return Err(Error { location: self.locate(""), cause });
+        }
+        let (Some(kind), Some(items)) = (self.value["kind"].text().strip_suffix("List"), self.value.get("items"))
+        else {
+            objects.push(self);
+            return Ok(());
+        };
+        if !items.is_array() && !items.is_null() {
+            return Err(Error { location: self.locate("items"), cause: "items must be a list of objects".into() });
+        }
+        for node in self.root.items_of("items") {
+            let mut item = Self::new(&self.file, node.clone());
+            // The API server leaves the type out of the items of a typed list.
+            if let (Some(fields), false) = (item.value.as_object_mut(), kind.is_empty()) {
+                fields.entry("kind").or_insert_with(|| kind.into());
+                fields.entry("apiVersion").or_insert_with(|| self.value["apiVersion"].clone());
+            }
+            item.flatten_into(objects)?;
+        }
+        Ok(())
+    }
+}
+
+/// The objects in a YAML or JSON file, as kubectl reads them. `name` is for messages.
+pub fn read(name: &str, bytes: &[u8]) -> Result<Vec<Document>, Error> {
+    let mut objects = Vec::new();
+    for document in parse(name, &decode(name, bytes)?, Dialect::Kubectl)? {
+        document.flatten_into(&mut objects)?;
+    }
+    Ok(objects)
+}
+
+/// The documents in `text` that are not empty, whatever they hold.
+pub fn parse(name: &str, text: &str, dialect: Dialect) -> Result<Vec<Document>, Error> {
+    encoding::check_size(name, text.len())?;
+    let mut builder = Builder::new(name, dialect);
+    let loaded = match json::check(text) {
+        Some(Ok(())) => json::load(text, &mut builder),
+        // YAML may open with a brace too. If it is neither, the reading that got further was the one meant.
+        Some(Err(as_json)) => yaml::load(text, &mut builder)
+            .map_err(|as_yaml| if as_json.line >= as_yaml.line && json::is_meant(text) { as_json } else { as_yaml }),
+        None => yaml::load(text, &mut builder),
+    };
+    loaded.map_err(|fault| fault.of(name))?;
+    Ok(builder.finish())
+}
