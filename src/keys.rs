@@ -63,7 +63,7 @@ pub const FINGERPRINT: &str = "nodepool.dev/fingerprint";
 pub const EXTRA_CHARGE: &str = "nodepool.dev/extra-charge";
 /// What each worker of a cluster is charged, as a JSON map.
 pub const WORKER_CHARGE: &str = "nodepool.dev/worker-charge";
-/// On a gated VM: the run strategy that it gets when the gate opens. Setting it on a halted VM asks for a start.
+/// On a gated VM: the run strategy that it gets when the gate opens.
 pub const RUN_STRATEGY: &str = "nodepool.dev/run-strategy";
 /// `namespace`, `pod` or `cluster`, on a sandbox.
 pub const TYPE: &str = "nodepool.dev/type";
@@ -82,7 +82,9 @@ pub const FAILURE: &str = "nodepool.dev/failure";
 pub const REPLACED_BY: &str = "nodepool.dev/replaced-by";
 /// A digest of who the node's Role is bound to, written once that is done.
 pub const ACCESS: &str = "nodepool.dev/access";
-/// Where a VM's Service answers, as `host:port`.
+/// The machine that a VM runs on.
+pub const HOST: &str = "nodepool.dev/host";
+/// Where a VM's SSH server answers, as `host:port`: at its Service if it has one.
 pub const ADDRESS: &str = "nodepool.dev/address";
 /// On a namespace that a pool created: that pool's UID.
 pub const CREATED_BY: &str = "nodepool.dev/created-by";

@@ -45,6 +45,8 @@ pub struct Node {
     pub address: Option<String>,
     pub host: Option<String>,
     pub sandbox: Option<Box<Sandbox>>,
+    /// What a gated VM starts with.
+    pub run_strategy: Option<String>,
 
     pub ttl: Option<Span>,
     pub heartbeat: Option<String>,

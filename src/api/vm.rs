@@ -82,7 +82,7 @@ api_struct! {
         pub size: Option<Quantity>,
         /// A container disk.
         pub image: Option<String>,
-        /// A VolumeSnapshot to restore, as NAME or NAMESPACE/NAME.
+        /// A VolumeSnapshot to restore, as NAMESPACE/NAME, or NAME in the VM's namespace.
         pub snapshot: Option<String>,
         /// An existing PersistentVolumeClaim. It is never deleted.
         pub volume: Option<String>,

@@ -1,6 +1,8 @@
 //! Pods. The gate is a scheduling gate.
 
 mod charge;
+pub mod inject;
+pub mod template;
 
 pub use charge::{charge, limits, requests};
 use serde_json::{Value, json};
@@ -13,6 +15,9 @@ use crate::{
 
 /// The lists of a pod's spec that hold containers.
 pub const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
+
+/// kubectl's own annotation. It keeps the main container known when a later webhook puts a sidecar in front of it.
+pub const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 
 /// Reasons for waiting that time will not mend, and whether another pod would meet them too.
 const STUCK: [(&str, bool); 8] = [
@@ -28,6 +33,13 @@ const STUCK: [(&str, bool); 8] = [
 
 pub fn bare_spec(label: &str) -> Value {
     json!({"containers": [{"name": names::dns_safe(label, names::MAX_LABEL)}]})
+}
+
+/// The index of the container that takes the label's settings and runs commands.
+pub fn main_container(pod: &Value) -> Option<usize> {
+    let containers = pod["spec"]["containers"].items();
+    let named = pod.annotation(DEFAULT_CONTAINER).and_then(|name| containers.iter().position(|c| c["name"] == name));
+    named.or(containers.first().map(|_| 0))
 }
 
 pub fn is_gated(pod: &Value) -> bool {
@@ -68,8 +80,9 @@ fn health(pod: &Value) -> Health {
             return Health::Stuck { cause: explain(waiting), permanent: *permanent };
         }
     }
-    // Commands run in the first container, so the node is dead without it, whatever its sidecars do.
-    let main = containers().find(|container| container["name"] == pod["spec"]["containers"][0]["name"]);
+    // Commands run in the main container, so the node is dead without it, whatever its sidecars do.
+    let main = &pod["spec"]["containers"][main_container(pod).unwrap_or(0)];
+    let main = containers().find(|container| container["name"] == main["name"]);
     if let Some(cause) = main.filter(|_| pod["spec"]["restartPolicy"] == "Never").and_then(exit) {
         return Health::Stuck { cause, permanent: false };
     }

@@ -1,5 +1,7 @@
 //! Sandboxes. Until the gate opens there is no namespace.
 
+pub mod furniture;
+
 use serde::Deserialize;
 use serde_json::Value;
 

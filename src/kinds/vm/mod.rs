@@ -1,5 +1,8 @@
 //! KubeVirt virtual machines. The gate is the run strategy `Halted`.
 
+pub mod inject;
+pub mod template;
+
 use serde_json::{Value, json};
 
 use super::{NodeType, pod::explain};
@@ -26,7 +29,24 @@ pub fn bare_spec() -> Value {
 }
 
 pub fn is_halted(vm: &Value) -> bool {
-    vm["spec"]["runStrategy"] == "Halted" || vm["spec"]["running"] == false
+    strategy(vm) == "Halted"
+}
+
+/// The run strategy that a VM asks for, in either of KubeVirt's spellings.
+pub fn strategy(vm: &Value) -> &str {
+    vm["spec"]["runStrategy"].some_text().unwrap_or(if vm["spec"]["running"] == true { "Always" } else { "Halted" })
+}
+
+/// A merge patch that starts a gated VM.
+pub fn opening(strategy: &str) -> Value {
+    json!({"metadata": {"annotations": {keys::RUN_STRATEGY: null}}, "spec": {"runStrategy": strategy}})
+}
+
+/// Whether a pod is one of KubeVirt's or CDI's, whose VM is charged instead. Admission leaves those without the pool's
+/// label and puts it on every other pod, so a user cannot pass for one.
+pub fn is_helper_pod(pod: &Value) -> bool {
+    let theirs = pod.label("kubevirt.io").is_some() || pod.label("app") == Some("containerized-data-importer");
+    theirs && pod.label(keys::POOL).is_none()
 }
 
 pub fn read(vm: &Value, node: &mut Node) {
@@ -34,6 +54,11 @@ pub fn read(vm: &Value, node: &mut Node) {
     node.r#type = NodeType::Vm;
     node.gated = is_halted(vm) && vm.annotation(keys::RUN_STRATEGY).is_some() && status["created"] != true;
     node.charge = size(&vm["spec"]["template"]["spec"]);
+    if vm["spec"]["instancetype"].is_null() && !node.charge.contains_key("cpu") {
+        node.charge.set("cpu", Quantity::whole(1));
+    }
+    node.run_strategy = vm.annotation(keys::RUN_STRATEGY).map(str::to_owned);
+    node.host = vm.annotation(keys::HOST).map(str::to_owned);
     node.address = vm.annotation(keys::ADDRESS).map(str::to_owned);
     let shown = status["printableStatus"].text();
     let complaint = status["conditions"].items().iter().rev().find(|condition| {
@@ -53,6 +78,16 @@ pub fn read(vm: &Value, node: &mut Node) {
     } else {
         Health::Starting("starting the VM".into())
     };
+}
+
+/// What a VM of this instancetype is charged.
+pub fn instancetype_size(instancetype: &Value) -> Amounts {
+    let spec = &instancetype["spec"];
+    size(&json!({"domain": {
+        "cpu": {"cores": spec["cpu"]["guest"]},
+        "memory": {"guest": spec["memory"]["guest"]},
+        "devices": {"gpus": spec["gpus"], "hostDevices": spec["hostDevices"]},
+    }}))
 }
 
 /// What the guest gets, by KubeVirt's own order of precedence, or what is requested for it if that is more.

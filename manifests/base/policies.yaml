@@ -1,0 +1,147 @@
+# Who may change or delete a node. The API server decides this by itself, so it holds with the webhook down.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: nodepool-ownership}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions: [{key: nodepool.dev/pool, operator: Exists}]
+    resourceRules:
+    - apiGroups: [""]
+      apiVersions: [v1]
+      resources: [pods, pods/status, pods/resize, pods/ephemeralcontainers]
+      operations: [UPDATE, DELETE]
+    - apiGroups: [kubevirt.io]
+      apiVersions: [v1]
+      resources: [virtualmachines, virtualmachineinstances]
+      operations: [UPDATE, DELETE]
+    - {apiGroups: [nodepool.dev], apiVersions: [v1alpha1], resources: [nodesandboxes], operations: [UPDATE, DELETE]}
+  matchConditions:
+  - name: not-kubelet-or-keeper
+    expression: >-
+      !('system:nodes' in request.userInfo.groups)
+      && request.userInfo.username != 'system:serviceaccount:nodepool-system:nodepool-webhook'
+  # A leased node, or the instance or launcher pod of one.
+  - name: a-node
+    expression: >-
+      has(oldObject.metadata.labels)
+      && ('nodepool.dev/leased' in oldObject.metadata.labels || 'nodepool.dev/node' in oldObject.metadata.labels)
+  variables:
+  - name: nodes
+    expression: authorizer.group('nodepool.dev').resource('nodes').namespace(request.namespace)
+  - name: leased
+    expression: "'nodepool.dev/leased' in oldObject.metadata.labels"
+  - name: holder
+    expression: "variables.leased ? oldObject.metadata.?annotations[?'nodepool.dev/holder'].orValue('') : ''"
+  - name: guest
+    expression: >-
+      variables.leased && oldObject.metadata.?annotations[?'nodepool.dev/hold'].hasValue()
+      && variables.nodes.name(oldObject.kind + '/' + oldObject.metadata.name).check('enter').allowed()
+  # Admins, and the cluster's own machinery: an account that may do this in every namespace.
+  - name: trusted
+    expression: >-
+      variables.nodes.check('administer').allowed()
+      || request.userInfo.username.startsWith('system:')
+      && authorizer.group(request.resource.group).resource(request.resource.resource)
+      .subresource(has(request.subResource) ? request.subResource : '')
+      .check(request.operation == 'DELETE' ? 'delete' : 'patch').allowed()
+      || request.userInfo.username.startsWith('system:serviceaccount:kube-system:')
+      || request.userInfo.username == 'system:kube-controller-manager'
+  validations:
+  - expression: request.userInfo.username == variables.holder || variables.guest || variables.trusted
+    reason: Forbidden
+    messageExpression: >-
+      '"' + oldObject.metadata.name + '" '
+      + (variables.holder != '' ? 'is held by "' + variables.holder + '"'
+      : variables.leased ? 'is warm and not yet held by anyone' : 'is part of a node')
+      + '; only its holder and the pool admins may change or release it'
+  - expression: >-
+      request.operation != 'DELETE'
+      || request.options.?gracePeriodSeconds.orValue(1) != 0
+      && request.options.?propagationPolicy.orValue('') != 'Orphan' && !request.options.?orphanDependents.orValue(false)
+      || variables.trusted
+    reason: Forbidden
+    message: a node may not be force-deleted or orphan what belongs to it; use `kubectl nodepool release`
+  - expression: >-
+      request.operation != 'UPDATE'
+      || ['nodepool.dev/cleanup', 'orphan'].all(name,
+      (name in object.metadata.?finalizers.orValue([])) == (name in oldObject.metadata.?finalizers.orValue([])))
+      || variables.trusted
+    reason: Forbidden
+    message: the finalizers nodepool.dev/cleanup and orphan are reserved on a node; leave them as they are
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: nodepool-ownership}
+spec: {policyName: nodepool-ownership, validationActions: [Deny]}
+---
+# What the keeper made for a node is the keeper's, even where others have `edit`.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: nodepool-furniture}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions: [{key: nodepool.dev/pool, operator: Exists}]
+    resourceRules:
+    - apiGroups: [""]
+      apiVersions: [v1]
+      resources: [secrets, serviceaccounts, serviceaccounts/token, services, persistentvolumeclaims, pods/eviction]
+      operations: [CREATE, UPDATE, DELETE]
+    - {apiGroups: [rbac.authorization.k8s.io], apiVersions: [v1], resources: [roles, rolebindings], operations: [CREATE, UPDATE, DELETE]}
+    - {apiGroups: [cdi.kubevirt.io], apiVersions: [v1beta1], resources: [datavolumes], operations: [CREATE, UPDATE, DELETE]}
+  matchConditions:
+  - name: not-kubelet-or-keeper
+    expression: >-
+      !('system:nodes' in request.userInfo.groups)
+      && request.userInfo.username != 'system:serviceaccount:nodepool-system:nodepool-webhook'
+  variables:
+  - name: nodes
+    expression: authorizer.group('nodepool.dev').resource('nodes').namespace(request.namespace)
+  - name: subresource
+    expression: "has(request.subResource) ? request.subResource : ''"
+  - name: target
+    expression: "object != null ? object : oldObject"
+  # Its own name, and the name of what it would draw a token or a copy from.
+  - name: names
+    expression: >-
+      [variables.subresource != '' ? request.name : variables.target.metadata.name,
+      variables.target.metadata.?annotations[?'kubernetes.io/service-account.name'].orValue(''),
+      variables.target.?spec.?dataSource.?name.orValue(''),
+      variables.target.?spec.?dataSourceRef.?name.orValue(''),
+      variables.target.?spec.?source.?pvc.?name.orValue('')]
+  - name: ours
+    expression: variables.names.exists(name, name.matches('^nodepool-(pod|vm|sandbox)-'))
+  - name: trusted
+    expression: >-
+      variables.nodes.check('administer').allowed()
+      || request.userInfo.username.startsWith('system:')
+      && authorizer.group(request.resource.group).resource(request.resource.resource).subresource(variables.subresource)
+      .check(request.operation.lowerAscii()).allowed()
+      || request.userInfo.username == 'system:kube-controller-manager'
+  validations:
+  - expression: "!variables.ours || variables.subresource != '' || variables.trusted"
+    reason: Forbidden
+    message: names that begin with nodepool-pod-, nodepool-vm- or nodepool-sandbox- are reserved for what belongs to a node
+  # A node's own token may not renew itself.
+  - expression: >-
+      !variables.ours || variables.subresource != 'token' || variables.trusted
+      || variables.nodes.name(request.name).check('enter').allowed()
+      && request.userInfo.username != 'system:serviceaccount:' + request.namespace + ':' + request.name
+    reason: Forbidden
+    message: only the holder of a node and the pool admins may get a token for it
+  - expression: >-
+      variables.subresource != 'eviction' || variables.trusted
+      || object.?deleteOptions.?gracePeriodSeconds.orValue(1) != 0
+      && object.?deleteOptions.?propagationPolicy.orValue('') != 'Orphan'
+      && !object.?deleteOptions.?orphanDependents.orValue(false)
+      || !variables.nodes.name('Pod/' + request.name).check('enter').allowed()
+    reason: Forbidden
+    message: a node may not be force-deleted or orphan what belongs to it; use `kubectl nodepool release`
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: nodepool-furniture}
+spec: {policyName: nodepool-furniture, validationActions: [Deny]}

@@ -1,0 +1,147 @@
+# The webhook writes each caBundle itself, so none is rendered here.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata: {name: nodepool}
+webhooks:
+- name: workloads.nodepool.dev
+  admissionReviewVersions: [v1]
+  clientConfig:
+    service: {namespace: nodepool-system, name: nodepool-webhook, path: /mutate}
+  failurePolicy: Fail
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  namespaceSelector:
+    matchExpressions: [{key: nodepool.dev/pool, operator: Exists}]
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  - {apiGroups: [kubevirt.io], apiVersions: [v1], resources: [virtualmachines], operations: [CREATE]}
+- name: sandboxes.nodepool.dev
+  admissionReviewVersions: [v1]
+  clientConfig:
+    service: {namespace: nodepool-system, name: nodepool-webhook, path: /mutate}
+  failurePolicy: Fail
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  rules:
+  - {apiGroups: [nodepool.dev], apiVersions: [v1alpha1], resources: [nodesandboxes], operations: [CREATE]}
+# Starting a halted VM puts it at its gate.
+- name: starts.nodepool.dev
+  admissionReviewVersions: [v1]
+  clientConfig:
+    service: {namespace: nodepool-system, name: nodepool-webhook, path: /mutate}
+  failurePolicy: Fail
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  namespaceSelector:
+    matchExpressions: [{key: nodepool.dev/pool, operator: Exists}]
+  rules:
+  - {apiGroups: [kubevirt.io], apiVersions: [v1], resources: [virtualmachines], operations: [UPDATE]}
+  matchConditions:
+  - name: not-the-keeper
+    expression: >-
+      request.userInfo.username != 'system:serviceaccount:nodepool-system:nodepool-webhook'
+  - name: spec-changes
+    expression: >-
+      object.spec != oldObject.spec
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: nodepool}
+webhooks:
+# The side effect is room kept for a few seconds.
+- name: workloads.nodepool.dev
+  admissionReviewVersions: [v1]
+  clientConfig:
+    service: {namespace: nodepool-system, name: nodepool-webhook, path: /validate}
+  failurePolicy: Fail
+  sideEffects: NoneOnDryRun
+  namespaceSelector:
+    matchExpressions: [{key: nodepool.dev/pool, operator: Exists}]
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  - {apiGroups: [kubevirt.io], apiVersions: [v1], resources: [virtualmachines, virtualmachineinstances], operations: [CREATE]}
+- name: sandboxes.nodepool.dev
+  admissionReviewVersions: [v1]
+  clientConfig:
+    service: {namespace: nodepool-system, name: nodepool-webhook, path: /validate}
+  failurePolicy: Fail
+  sideEffects: NoneOnDryRun
+  rules:
+  - {apiGroups: [nodepool.dev], apiVersions: [v1alpha1], resources: [nodesandboxes], operations: [CREATE]}
+# Only changes to what we govern come here, so finalizers go and Jobs finish with the webhook down.
+- name: updates.nodepool.dev
+  admissionReviewVersions: [v1]
+  clientConfig:
+    service: {namespace: nodepool-system, name: nodepool-webhook, path: /validate}
+  failurePolicy: Fail
+  sideEffects: None
+  namespaceSelector:
+    matchExpressions: [{key: nodepool.dev/pool, operator: Exists}]
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status, pods/resize, pods/ephemeralcontainers], operations: [UPDATE]}
+  - {apiGroups: [kubevirt.io], apiVersions: [v1], resources: [virtualmachines], operations: [UPDATE]}
+  - {apiGroups: [nodepool.dev], apiVersions: [v1alpha1], resources: [nodesandboxes], operations: [UPDATE]}
+  matchConditions:
+  - name: not-kubelet-or-keeper
+    expression: >-
+      !('system:nodes' in request.userInfo.groups)
+      && request.userInfo.username != 'system:serviceaccount:nodepool-system:nodepool-webhook'
+  - name: governed-change
+    expression: >-
+      object.?spec != oldObject.?spec
+      || object.metadata.?labels != oldObject.metadata.?labels
+      || [[object, oldObject], [oldObject, object]].exists(pair, pair[0].metadata.?annotations.orValue({}).exists(key,
+      key.startsWith('nodepool.dev/') && pair[0].metadata.annotations[?key] != pair[1].metadata.?annotations[?key]))
+      || object.metadata.?labels[?'nodepool.dev/leased'].hasValue()
+      && (object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences
+      || object.kind == 'NodeSandbox' && object.?status != oldObject.?status)
+# Holders, admins and whoever drains nodes never come here.
+- name: entries.nodepool.dev
+  admissionReviewVersions: [v1]
+  clientConfig:
+    service: {namespace: nodepool-system, name: nodepool-webhook, path: /validate}
+  failurePolicy: Fail
+  sideEffects: None
+  namespaceSelector:
+    matchExpressions: [{key: nodepool.dev/pool, operator: Exists}]
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods/exec, pods/attach, pods/portforward, pods/proxy], operations: [CONNECT]}
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE]}
+  matchConditions:
+  - name: not-holder-or-admin
+    expression: >-
+      !authorizer.group('nodepool.dev').resource('nodes').namespace(request.namespace)
+      .name('Pod/' + request.name).check('enter').allowed()
+  - name: not-a-drain
+    expression: >-
+      request.subResource != 'eviction'
+      || !authorizer.group('').resource('pods').subresource('eviction').check('create').allowed()
+# Warnings only, so it fails open.
+- name: templates.nodepool.dev
+  admissionReviewVersions: [v1]
+  clientConfig:
+    service: {namespace: nodepool-system, name: nodepool-webhook, path: /validate}
+  failurePolicy: Ignore
+  sideEffects: None
+  timeoutSeconds: 3
+  namespaceSelector:
+    matchExpressions: [{key: nodepool.dev/pool, operator: Exists}]
+  rules:
+  - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, daemonsets], operations: [CREATE, UPDATE]}
+  - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
+  matchConditions:
+  - name: spec-changes
+    expression: >-
+      oldObject == null || object.spec != oldObject.spec
+- name: pools.nodepool.dev
+  admissionReviewVersions: [v1]
+  clientConfig:
+    service: {namespace: nodepool-system, name: nodepool-webhook, path: /validate}
+  failurePolicy: Fail
+  sideEffects: None
+  rules:
+  - {apiGroups: [nodepool.dev], apiVersions: [v1alpha1], resources: [pools, poolquotas], operations: [CREATE, UPDATE]}
+  matchConditions:
+  - name: spec-changes
+    expression: >-
+      oldObject == null || object.?spec != oldObject.?spec

@@ -1,0 +1,39 @@
+//! Decides on a Pool or a PoolQuota.
+
+use super::{Decision, INVALID, Review, Target};
+use crate::{
+    Problem,
+    api::{Pool, PoolQuota},
+    catalog::{self, Catalog, Findings},
+    rules::Violation,
+};
+
+pub fn check(catalog: &Catalog, review: &Review) -> Decision {
+    let findings = match review.target() {
+        Target::Pool => Pool::parse(&review.object).map(|pool| check_pool(catalog, &pool, review)),
+        _ => PoolQuota::parse(&review.object).map(|quota| catalog::validate_quota(&quota)),
+    };
+    let Findings { errors, warnings } = findings.unwrap_or_else(|errors| Findings { errors, ..Findings::default() });
+    Decision {
+        violations: errors.into_iter().map(|problem| Violation::new(INVALID, problem.path, problem.message)).collect(),
+        warnings: warnings.iter().map(ToString::to_string).collect(),
+        ..Decision::default()
+    }
+}
+
+fn check_pool(catalog: &Catalog, pool: &Pool, review: &Review) -> Findings {
+    let mut findings = catalog::validate_pool(pool);
+    let namespace = pool.namespace();
+    let old = Pool::read(&review.old_object).ok();
+    let other = catalog.pool_in(namespace).map(|policy| policy.pool.name()).filter(|name| *name != pool.name());
+    let message = match (old, other) {
+        (Some(old), _) if old.namespace() != namespace => {
+            format!("cannot change from {:?}; create a new pool", old.namespace())
+        }
+        (None, Some(other)) => format!("{namespace:?} belongs to pool {other:?}; choose another"),
+        _ if namespace == catalog.accounts.home => "the webhook itself runs there; choose another".into(),
+        _ => return findings,
+    };
+    findings.errors.push(Problem::new("spec.namespace", message));
+    findings
+}

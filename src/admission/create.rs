@@ -1,0 +1,196 @@
+//! Decides on a new pod, VM or sandbox.
+
+use serde_json::Value;
+
+use super::{
+    Decision, LABEL, QUOTA, RESERVED, Review, Site, ask, no_room,
+    stamps::{ASKED, Stamps, UNCHECKED},
+};
+use crate::{
+    Quantity,
+    amounts::NODES,
+    api::WhenFull,
+    catalog::Offer,
+    index::Claim,
+    json::Json,
+    keys,
+    kinds::{Kind, pod, vm},
+    names,
+    node::{Node, Tenure},
+    rules::{self, Violation, Workload},
+    usage::{self, Usage},
+};
+
+pub fn check(site: &Site, kind: Kind, review: &Review) -> Decision {
+    let object = &review.object;
+    if kind == Kind::Pod && site.by_kubevirt() {
+        return Decision::default();
+    }
+    let mut decision = site.decision(site.is_lenient(kind, object));
+    if let Some(sandbox) = site.sandbox.filter(|_| kind != Kind::Pod) {
+        let message = format!(
+            "this is the namespace of the node {:?}, which holds pods only; request a node of its own",
+            sandbox.id
+        );
+        return Decision::deny(Violation::new(LABEL, "kind", message));
+    }
+    let (offer, tenure) = (site.offer(kind, object), site.tenure(kind, object));
+    let found = &mut decision.violations;
+    found.extend(label_problem(site, kind, object));
+    check_metadata(site, kind, object, offer, found);
+    if tenure != Tenure::Plain {
+        ask::check_new(site, kind, object, offer, found);
+    }
+    found.extend(policy_violations(site, kind, object, offer, tenure));
+
+    let node = Node::read(kind, object);
+    match site.sandbox {
+        Some(sandbox) => check_envelope(sandbox, &node, found),
+        None => check_room(site, node, review, &mut decision),
+    }
+    decision
+}
+
+/// What the rules find, less what the label grants.
+pub fn policy_violations(
+    site: &Site,
+    kind: Kind,
+    object: &Value,
+    offer: Option<&Offer>,
+    tenure: Tenure,
+) -> Vec<Violation> {
+    let size = match kind {
+        Kind::Pod => Ok(crate::Amounts::default()),
+        Kind::Vm => site.instancetype(object),
+        Kind::Sandbox => offer.map_or(Ok(crate::Amounts::default()), |offer| offer.charge(site.catalog)),
+    };
+    let mut found =
+        Vec::from_iter(size.as_ref().err().map(|message| Violation::new(QUOTA, "spec.instancetype", message)));
+    if kind != Kind::Sandbox {
+        let workload = Workload {
+            leased: tenure != Tenure::Plain,
+            sandboxed: site.sandbox.is_some(),
+            instancetype: size.as_ref().ok(),
+            ..Workload::new(kind, object, &site.policy.pool)
+        };
+        found.extend(rules::check(&workload, offer.map(|offer| &offer.grants)));
+    }
+    found
+}
+
+pub fn label_problem(site: &Site, kind: Kind, object: &Value) -> Option<Violation> {
+    let pool = site.policy.pool.name();
+    let message = match (object.label(keys::LABEL), site.sandbox) {
+        (None, _) if kind == Kind::Sandbox => "is required; `kubectl nodepool labels` lists them".to_owned(),
+        (None, _) => return None,
+        (Some(_), Some(_)) => "labels cannot be used inside a node's own namespace; remove it".to_owned(),
+        (Some(_), None) if site.offer(kind, object).is_some() => return None,
+        (Some(name), None) => match site.policy.offer(name) {
+            None => {
+                let near = names::nearest(name, site.policy.offers().map(|offer| offer.label.name.as_str()));
+                let way_out = near
+                    .map_or("`kubectl nodepool labels` lists them".into(), |near| format!("did you mean {near:?}?"));
+                format!("pool {pool:?} has no label {name:?}; {way_out}")
+            }
+            Some(offer) if offer.label.node_type().kind() != kind => {
+                format!("the label {name:?} is not for a {}; use `kubectl nodepool request {name}`", kind.name())
+            }
+            Some(offer) => {
+                let users =
+                    Some(&offer.label.users).filter(|users| !users.is_empty()).unwrap_or(&site.policy.pool.spec.users);
+                let users: Vec<_> = users.iter().take(10).map(ToString::to_string).collect();
+                let which = if offer.is_privileged() { "privileged label" } else { "label" };
+                format!(
+                    "{:?} may not use the {which} {name:?} of pool {pool:?}, which is for {}; ask the pool's admin to add you",
+                    site.user.username,
+                    users.join(", ")
+                )
+            }
+        },
+    };
+    Some(Violation::new(LABEL, format!("metadata.labels[{}]", keys::LABEL), message))
+}
+
+/// Every stamp is as `mutate` would write it now, the gate is closed, and nothing else of ours is there.
+fn check_metadata(site: &Site, kind: Kind, object: &Value, offer: Option<&Offer>, found: &mut Vec<Violation>) {
+    let mut reserved = |path: String, message: &str| found.push(Violation::new(RESERVED, path, message));
+    let stamps = Stamps::new(site, kind, object, offer);
+    let tenure = site.tenure(kind, object);
+    for (map, expected) in [("labels", &stamps.labels), ("annotations", &stamps.annotations)] {
+        let present = &object["metadata"][map];
+        for (key, value) in expected {
+            let named_later = *key == keys::NODE_ID && tenure == Tenure::Plain && present[key].is_null();
+            if present[key].as_str() != value.as_deref() && !named_later {
+                reserved(
+                    format!("metadata.{map}[{key}]"),
+                    "was changed after nodepool set it, by another webhook or an edit of the pool; try again",
+                );
+            }
+        }
+        for (key, _) in present.entries().filter(|(key, _)| key.starts_with(keys::PREFIX)) {
+            if !(stamps.cover(key) || ASKED.contains(&key) || UNCHECKED.contains(&key)) {
+                reserved(format!("metadata.{map}[{key}]"), "is reserved for nodepool; remove it");
+            }
+        }
+    }
+    for (index, gate) in object["spec"]["schedulingGates"].items().iter().enumerate() {
+        let ours_to_open = gate["name"] == keys::GATE && site.sandbox.is_none();
+        if gate["name"].text().starts_with(keys::PREFIX) && !ours_to_open {
+            reserved(format!("spec.schedulingGates[{index}]"), "is reserved for nodepool; remove it");
+        }
+    }
+    for (key, value) in
+        object["spec"]["template"]["metadata"]["labels"].entries().filter(|(key, _)| key.starts_with(keys::PREFIX))
+    {
+        if !(key == keys::NODE && tenure != Tenure::Plain && *value == object["metadata"]["name"]) {
+            reserved(
+                format!("spec.template.metadata.labels[{key}]"),
+                "is reserved for nodepool; a label goes on the VM itself",
+            );
+        }
+    }
+    let (closed, path) = match kind {
+        Kind::Pod => (pod::is_gated(object) || !object["spec"]["nodeName"].is_blank(), "spec.schedulingGates"),
+        Kind::Vm => (vm::is_halted(object), "spec.runStrategy"),
+        Kind::Sandbox => (object["status"].is_blank(), "status"),
+    };
+    let gating = !site.is_lenient(kind, object) && site.sandbox.is_none() && !site.policy.pool.is_deleting();
+    if gating && !closed {
+        reserved(path.into(), "only the keeper opens the gate; leave this as nodepool sets it");
+    }
+}
+
+/// The sandbox's ResourceQuota bounds what it was charged for. It cannot name every device that it was not.
+fn check_envelope(sandbox: &Node, pod: &Node, found: &mut Vec<Violation>) {
+    for (resource, _) in pod.charge.positive() {
+        if (resource.contains('/') || resource.starts_with("hugepages-")) && !sandbox.charge.contains_key(resource) {
+            let message = format!("the node {:?} was given no {resource}; request a label that has it", sandbox.id);
+            found.push(Violation::new(QUOTA, "spec", message));
+        }
+    }
+}
+
+fn check_room(site: &Site, node: Node, review: &Review, decision: &mut Decision) {
+    let pool = &site.policy.pool;
+    let stays_halted = node.kind() == Kind::Vm && !node.gated && vm::is_halted(&review.object);
+    if stays_halted || node.tenure == Tenure::Warm {
+        return;
+    }
+    let limits = usage::limits(site.catalog, pool, node.user.as_ref());
+    let mut whole = node.charge.clone();
+    whole.set(NODES, Quantity::whole(node.ticket.as_ref().map_or(1, |ticket| ticket.size.into())));
+    let never = Usage::default().shortfalls(&limits, &whole);
+    decision.violations.extend(never.iter().map(|short| no_room(short, pool.name())));
+
+    // A request that must not wait is failed by the keeper, which sees it whole.
+    let waits = node.ticket.is_some() || pool.spec.when_full == WhenFull::Queue;
+    if never.is_empty() && !waits && limits.iter().any(|limit| !limit.amounts.is_empty()) {
+        decision.claim = Some(Claim {
+            kind: node.kind(),
+            namespace: review.namespace.clone(),
+            name: node.id,
+            user: node.user,
+            charge: node.charge,
+        });
+    }
+}

@@ -1,0 +1,180 @@
+//! The two admission calls. Both read the [`Index`] and nothing else.
+//!
+//! [`mutate`] fills a workload in, stamps it and closes its gate. [`validate`] then decides, trusting nothing that
+//! `mutate` did, and [`Decision::verdict`] applies the pool's enforcement to what was found.
+
+mod access;
+mod ask;
+mod config;
+mod create;
+mod mutate;
+mod review;
+mod stamps;
+mod update;
+
+pub use mutate::mutate;
+pub use review::{BadReview, MAX_REVIEW_BYTES, Operation, Review, Target, Verdict};
+pub use stamps::identity_labels;
+
+use crate::{
+    api::{Enforcement, User},
+    catalog::{Catalog, Offer, Policy},
+    index::{Claim, Index},
+    json::Json,
+    keys,
+    kinds::Kind,
+    node::{Node, Tenure},
+    preview,
+    rules::Violation,
+    usage::Shortfall,
+};
+
+// The IDs of the rules that are about the request rather than the workload. `rules::RULES` has the others.
+pub const NO_POOL: &str = "no-pool";
+pub const LABEL: &str = "label";
+pub const RESERVED: &str = "reserved";
+pub const REQUEST: &str = "request";
+pub const QUOTA: &str = "quota";
+pub const GROWTH: &str = "growth";
+pub const HOLDER: &str = "holder";
+pub const INVALID: &str = "invalid";
+
+/// What `validate` found, before quota and enforcement.
+#[derive(Debug, Default)]
+pub struct Decision {
+    violations: Vec<Violation>,
+    warnings: Vec<String>,
+    /// Violations become warnings.
+    lenient: bool,
+    pool: String,
+    /// Room that must be free now. The caller takes it to [`Index::claim`].
+    pub claim: Option<Claim>,
+}
+
+impl Decision {
+    fn deny(violation: Violation) -> Self {
+        Self { violations: vec![violation], ..Self::default() }
+    }
+
+    /// Whether the workload will be stored if there is room, so that the room should be kept for it.
+    pub fn would_pass(&self) -> bool {
+        self.lenient || self.violations.is_empty()
+    }
+
+    pub fn verdict(mut self, shortfalls: &[Shortfall]) -> Verdict {
+        self.violations.extend(shortfalls.iter().map(|short| no_room(short, &self.pool)));
+        if self.lenient {
+            let pool = &self.pool;
+            self.warnings.extend(
+                self.violations.drain(..).map(|violation| format!("pool {pool:?} would deny this: {violation}")),
+            );
+        }
+        Verdict { denials: self.violations, warnings: self.warnings, patch: Vec::new() }
+    }
+}
+
+fn no_room(short: &Shortfall, pool: &str) -> Violation {
+    let way_out = if short.can_never_fit() {
+        "Ask for less, or ask an admin to raise the limit.".to_owned()
+    } else {
+        format!(
+            "Wait for it with `kubectl nodepool request`, or see who holds it with `kubectl nodepool quota {pool}`."
+        )
+    };
+    Violation::new(QUOTA, "", format!("{short}.\n{way_out}"))
+}
+
+pub fn validate(index: &Index, review: &Review) -> Decision {
+    let target = review.target();
+    match target {
+        Target::Pool | Target::Quota => return config::check(index.catalog(), review),
+        Target::Other => return Decision::default(),
+        _ if is_member_by_keeper(index.catalog(), review) => return Decision::default(),
+        _ => {}
+    }
+    let Some(site) = Site::of(index, review) else {
+        return if target == Target::Template { Decision::default() } else { Decision::deny(no_pool(review)) };
+    };
+    match (target, review.operation) {
+        (Target::Template, _) => {
+            Decision { warnings: preview::template_warnings(index, review), ..Decision::default() }
+        }
+        (Target::Entry, _) => access::enter(index, &site, review),
+        (Target::Instance, Operation::Create) => access::create_instance(&site, review),
+        (Target::Workload(kind), Operation::Create) => create::check(&site, kind, review),
+        (Target::Workload(kind), Operation::Update) => update::check(&site, kind, review),
+        _ => Decision::default(),
+    }
+}
+
+fn no_pool(review: &Review) -> Violation {
+    let message = format!(
+        "no pool is known for the namespace {:?}. If one was just created, try again; else see `kubectl get pools`.",
+        review.namespace
+    );
+    Violation::new(NO_POOL, "", message)
+}
+
+/// The keeper builds a sandbox's members from a label that was checked when its pool was applied.
+fn is_member_by_keeper(catalog: &Catalog, review: &Review) -> bool {
+    review.user.username == catalog.accounts.keeper && review.object.label(keys::SANDBOX).is_some()
+}
+
+/// Where a request lands, and who sent it.
+struct Site<'a> {
+    catalog: &'a Catalog,
+    policy: &'a Policy,
+    /// The sandbox whose namespace it is, if it is not the pool's own.
+    sandbox: Option<&'a Node>,
+    user: &'a User,
+    member: bool,
+}
+
+impl<'a> Site<'a> {
+    fn of(index: &'a Index, review: &'a Review) -> Option<Self> {
+        let catalog = index.catalog();
+        let (policy, sandbox) = match catalog.pool_in(&review.namespace) {
+            Some(policy) => (policy, None),
+            None => index
+                .sandbox_of(&review.namespace)
+                .and_then(|node| Some((catalog.pool_in(&node.namespace)?, Some(node))))?,
+        };
+        Some(Self { catalog, policy, sandbox, user: &review.user, member: review.member })
+    }
+
+    fn by_keeper(&self) -> bool {
+        self.user.username == self.catalog.accounts.keeper
+    }
+
+    fn by_kubevirt(&self) -> bool {
+        self.catalog.accounts.kubevirt.contains(&self.user.username)
+    }
+
+    fn decision(&self, lenient: bool) -> Decision {
+        Decision { lenient, pool: self.policy.pool.name().to_owned(), ..Decision::default() }
+    }
+
+    /// The label that an object names, if the pool offers it as that kind and to this user.
+    fn offer(&self, kind: Kind, object: &serde_json::Value) -> Option<&'a Offer> {
+        let offer = self.policy.offer(object.label(keys::LABEL)?).filter(|_| self.sandbox.is_none())?;
+        let admitted = self.by_keeper() || self.policy.admits(offer, self.user, self.member);
+        (admitted && offer.label.node_type().kind() == kind).then_some(offer)
+    }
+
+    /// `Warn` is for adopting what already runs. Nodes that are requested through the plugin are always enforced.
+    fn is_lenient(&self, kind: Kind, object: &serde_json::Value) -> bool {
+        let requested = kind == Kind::Sandbox || object.label(keys::REQUEST).is_some() || self.by_keeper();
+        self.policy.pool.spec.enforcement == Enforcement::Warn && self.sandbox.is_none() && !requested
+    }
+
+    /// What a new object is to be.
+    fn tenure(&self, kind: Kind, object: &serde_json::Value) -> Tenure {
+        let controlled = object["metadata"]["ownerReferences"].items().iter().any(|owner| owner["controller"] == true);
+        let wants_label = object.label(keys::LABEL).is_some() && self.sandbox.is_none();
+        match wants_label && !self.is_lenient(kind, object) && (!controlled || kind == Kind::Sandbox) {
+            true if self.by_keeper() => Tenure::Warm,
+            true => Tenure::Leased,
+            false => Tenure::Plain,
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! The AdmissionReview envelope, in and out.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use json_patch::PatchOperation;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{api::User, json::to_text, keys, kinds::Kind, rules::Violation};
+
+/// The API server takes requests of 3 MiB, and a review of an update carries the object twice.
+pub const MAX_REVIEW_BYTES: usize = 8 << 20;
+/// Bounds the memory that decoding takes to about 64 MiB. A value costs 1, and a map [`MAP_WEIGHT`] more.
+const MAX_WEIGHT: usize = 800_000;
+const MAP_WEIGHT: usize = 8;
+/// Denials and warnings past this many are only counted.
+const MAX_SHOWN: usize = 50;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Operation {
+    #[default]
+    Create,
+    Update,
+    Delete,
+    Connect,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Resource {
+    pub group: String,
+    pub resource: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Review {
+    pub uid: String,
+    pub operation: Operation,
+    pub resource: Resource,
+    #[serde(default)]
+    pub sub_resource: String,
+    #[serde(default)]
+    pub name: String,
+    /// The object's own may be empty.
+    #[serde(default)]
+    pub namespace: String,
+    #[serde(rename = "userInfo")]
+    pub user: User,
+    #[serde(default)]
+    pub object: Value,
+    #[serde(default)]
+    pub old_object: Value,
+    #[serde(default)]
+    pub dry_run: Option<bool>,
+    /// Offline only: take the user for one of the pool's, whatever their groups.
+    #[serde(skip)]
+    pub member: bool,
+}
+
+/// What a review is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Workload(Kind),
+    /// Exec, attach, port-forward, proxy or eviction: the review has the pod's name, but not the pod.
+    Entry,
+    /// A VirtualMachineInstance.
+    Instance,
+    /// Something with a pod template.
+    Template,
+    Pool,
+    Quota,
+    Other,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("nodepool cannot read this review: {message}")]
+pub struct BadReview {
+    /// Without it, the API server would not show our answer.
+    pub uid: Option<String>,
+    message: String,
+}
+
+#[derive(Deserialize)]
+struct Envelope<T> {
+    request: T,
+}
+
+impl Review {
+    pub fn parse(body: &[u8]) -> Result<Self, BadReview> {
+        #[derive(Deserialize)]
+        struct Uid {
+            uid: String,
+        }
+        let bad = |message: String| BadReview {
+            uid: serde_json::from_slice::<Envelope<Uid>>(body).ok().map(|envelope| envelope.request.uid),
+            message,
+        };
+        if body.len() * MAP_WEIGHT > MAX_WEIGHT && weight(body) > MAX_WEIGHT {
+            return Err(bad("the object has too many fields; make it smaller".into()));
+        }
+        // Only the kind and place of an error are told: its text may quote the object, and objects hold secrets.
+        let review: Self =
+            serde_json::from_slice::<Envelope<Self>>(body).map(|envelope| envelope.request).map_err(|error| {
+                let what = match error.to_string() {
+                    text if text.starts_with("recursion limit") => "it is nested more than 127 deep",
+                    _ if error.is_data() => "it is not an admission.k8s.io/v1 AdmissionReview",
+                    _ => "it is not JSON",
+                };
+                bad(format!("{what} (line {}, column {})", error.line(), error.column()))
+            })?;
+        if matches!(review.operation, Operation::Create | Operation::Update) && !review.object.is_object() {
+            return Err(bad("request.object is missing".into()));
+        }
+        Ok(review)
+    }
+
+    pub fn target(&self) -> Target {
+        match (self.resource.group.as_str(), self.resource.resource.as_str(), self.sub_resource.as_str()) {
+            ("", "pods", "exec" | "attach" | "portforward" | "proxy" | "eviction") => Target::Entry,
+            ("", "pods", "" | "status" | "resize" | "ephemeralcontainers") => Target::Workload(Kind::Pod),
+            ("kubevirt.io", "virtualmachines", _) => Target::Workload(Kind::Vm),
+            ("kubevirt.io", "virtualmachineinstances", "") => Target::Instance,
+            (keys::GROUP, "nodesandboxes", _) => Target::Workload(Kind::Sandbox),
+            (keys::GROUP, "pools", "") => Target::Pool,
+            (keys::GROUP, "poolquotas", "") => Target::Quota,
+            ("apps" | "batch", _, "") => Target::Template,
+            _ => Target::Other,
+        }
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.dry_run == Some(true)
+    }
+}
+
+fn weight(body: &[u8]) -> usize {
+    let (mut weight, mut in_text, mut escaped) = (0, false, false);
+    for byte in body {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = true,
+            b'"' => in_text = !in_text,
+            b',' if !in_text => weight += 1,
+            b'[' if !in_text => weight += 2,
+            b'{' if !in_text => weight += MAP_WEIGHT,
+            _ => {}
+        }
+    }
+    weight
+}
+
+/// The answer to a review. It is allowed if there is no denial.
+#[derive(Debug, Default)]
+pub struct Verdict {
+    pub denials: Vec<Violation>,
+    pub warnings: Vec<String>,
+    pub patch: Vec<PatchOperation>,
+}
+
+impl Verdict {
+    /// Every reason, one a line.
+    pub fn message(&self) -> String {
+        let mut lines: Vec<_> = self.denials.iter().take(MAX_SHOWN).map(ToString::to_string).collect();
+        if self.denials.len() > MAX_SHOWN {
+            lines.push(format!("and {} more", self.denials.len() - MAX_SHOWN));
+        }
+        if lines.len() > 1 {
+            format!("{} reasons:\n- {}", self.denials.len(), lines.join("\n- "))
+        } else {
+            lines.concat()
+        }
+    }
+
+    /// The AdmissionReview to send back.
+    pub fn response(&self, uid: &str) -> String {
+        let mut response = json!({"uid": uid, "allowed": self.denials.is_empty()});
+        if let Some(first) = self.denials.first() {
+            let (code, reason) = if first.rule == super::INVALID { (400, "BadRequest") } else { (403, "Forbidden") };
+            response["status"] = json!({"code": code, "reason": reason, "message": self.message()});
+        } else if !self.patch.is_empty() {
+            response["patchType"] = "JSONPatch".into();
+            response["patch"] = BASE64_STANDARD.encode(to_text(&self.patch)).into();
+        }
+        if !self.warnings.is_empty() {
+            // A warning travels in an HTTP header.
+            response["warnings"] =
+                self.warnings.iter().take(MAX_SHOWN).map(|text| text.replace(char::is_control, " ")).collect();
+        }
+        format!(r#"{{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{response}}}"#)
+    }
+}

@@ -1,0 +1,168 @@
+//! Everything that admins have configured, in the form that decisions read it.
+
+mod offer;
+mod validate;
+mod validate_vm;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+pub use offer::{Offer, render_pod, render_vm};
+use serde_json::Value;
+pub(crate) use validate::typed_pod_spec;
+pub use validate::{Findings, validate_pool, validate_quota};
+
+use crate::{
+    Amounts,
+    api::{Label, Pool, PoolQuota, User},
+    json::Json,
+};
+
+/// The accounts of KubeVirt's and CDI's controllers, upstream and on OpenShift.
+pub const KUBEVIRT_ACCOUNTS: [&str; 4] = [
+    "system:serviceaccount:kubevirt:kubevirt-controller",
+    "system:serviceaccount:cdi:cdi-sa",
+    "system:serviceaccount:openshift-cnv:kubevirt-controller",
+    "system:serviceaccount:openshift-cnv:cdi-sa",
+];
+
+/// A pool, with what each of its labels comes to worked out once.
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub pool: Pool,
+    offers: Arc<BTreeMap<String, Offer>>,
+}
+
+impl Policy {
+    pub fn new(pool: Pool) -> Self {
+        let offers = pool.spec.labels.iter().map(|label| (label.name.clone(), Offer::new(&pool, label))).collect();
+        Self { pool, offers: Arc::new(offers) }
+    }
+
+    pub fn offer(&self, label: &str) -> Option<&Offer> {
+        self.offers.get(label)
+    }
+
+    pub fn offers(&self) -> impl Iterator<Item = &Offer> {
+        self.offers.values()
+    }
+
+    /// Whether `user` may have nodes of a label. RBAC decides who is in the pool at all; but a label that grants
+    /// something is for the pool's listed users even where others may create pods. `member` vouches for that.
+    pub fn admits(&self, offer: &Offer, user: &User, member: bool) -> bool {
+        let (spec, Label { users, .. }) = (&self.pool.spec, &offer.label);
+        if user.is_among(&spec.admins) || user.is_in_admin_group() {
+            return true;
+        }
+        if !users.is_empty() {
+            return user.is_among(users);
+        }
+        member
+            || !offer.is_privileged()
+            || spec.users.is_empty()
+            || user.is_among(&spec.users)
+            || user.is_built_in_controller()
+    }
+}
+
+/// Who is trusted with more than a user is.
+#[derive(Clone, Debug)]
+pub struct Accounts {
+    /// The namespace that nodepool is installed in.
+    pub home: String,
+    pub keeper: String,
+    pub kubevirt: Vec<String>,
+}
+
+impl Accounts {
+    pub fn installed_in(namespace: &str) -> Self {
+        Self {
+            home: namespace.to_owned(),
+            keeper: format!("system:serviceaccount:{namespace}:nodepool-webhook"),
+            kubevirt: KUBEVIRT_ACCOUNTS.map(str::to_owned).into(),
+        }
+    }
+}
+
+impl Default for Accounts {
+    fn default() -> Self {
+        Self::installed_in("nodepool-system")
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Catalog {
+    pools: BTreeMap<String, Arc<Policy>>,
+    by_namespace: HashMap<String, Arc<Policy>>,
+    pub quotas: BTreeMap<String, Arc<PoolQuota>>,
+    pub accounts: Accounts,
+    /// Sizes by namespace (empty if cluster-wide) and name. `None` with no cluster to ask.
+    pub instancetypes: Option<BTreeMap<(String, String), Amounts>>,
+}
+
+impl Catalog {
+    pub fn new(pools: Vec<Pool>, quotas: Vec<PoolQuota>) -> Self {
+        let quotas = quotas.into_iter().map(|quota| (quota.name().to_owned(), Arc::new(quota))).collect();
+        let mut catalog = Self { quotas, ..Self::default() };
+        pools.into_iter().for_each(|pool| catalog.put_pool(pool));
+        catalog
+    }
+
+    pub fn put_pool(&mut self, pool: Pool) {
+        let policy = match self.pools.get(pool.name()) {
+            Some(old) if old.pool.spec == pool.spec => Policy { pool, offers: Arc::clone(&old.offers) },
+            _ => Policy::new(pool),
+        };
+        self.pools.insert(policy.pool.name().to_owned(), Arc::new(policy));
+        self.assign_namespaces();
+    }
+
+    pub fn retain_pools(&mut self, keep: impl Fn(&Pool) -> bool) {
+        self.pools.retain(|_, policy| keep(&policy.pool));
+        self.assign_namespaces();
+    }
+
+    /// Two pools created at the same moment can name one namespace. The older has it.
+    fn assign_namespaces(&mut self) {
+        let mut pools: Vec<_> = self.pools.values().collect();
+        pools.sort_by_key(|policy| policy.pool.metadata.creation_timestamp.as_ref().map(|time| time.0));
+        self.by_namespace =
+            pools.into_iter().rev().map(|policy| (policy.pool.namespace().to_owned(), Arc::clone(policy))).collect();
+    }
+
+    pub fn pool(&self, name: &str) -> Option<&Policy> {
+        self.pools.get(name).map(Arc::as_ref)
+    }
+
+    pub fn pool_in(&self, namespace: &str) -> Option<&Policy> {
+        self.by_namespace.get(namespace).map(Arc::as_ref)
+    }
+
+    pub fn pools(&self) -> impl Iterator<Item = &Policy> {
+        self.pools.values().map(Arc::as_ref)
+    }
+
+    /// The first quota that names this user: what Zuul would call their tenant.
+    pub fn tenant(&self, pool: &str, user: &User) -> Option<&str> {
+        let quota =
+            self.quotas.values().find(|quota| !quota.spec.users.is_empty() && quota.covers(pool, Some(user)))?;
+        Some(quota.spec.tenant_name.as_deref().unwrap_or(quota.name()))
+    }
+
+    /// The size of the instancetype that a VM's `spec.instancetype` names; nothing if it names none.
+    pub fn instancetype_size(&self, namespace: &str, matcher: &Value) -> Result<Amounts, String> {
+        let Some(known) = self.instancetypes.as_ref().filter(|_| !matcher.is_null()) else {
+            return Ok(Amounts::default());
+        };
+        let namespaced = matcher["kind"].text().to_lowercase().starts_with("virtualmachineinstancetype");
+        let key = (if namespaced { namespace.to_owned() } else { String::new() }, matcher["name"].text().to_owned());
+        known.get(&key).cloned().ok_or_else(|| {
+            format!(
+                "the instancetype {:?} does not exist, so the VM cannot be charged; create it, or name another",
+                key.1
+            )
+        })
+    }
+}

@@ -1,0 +1,205 @@
+//! What makes a VM or cluster label invalid. These values end up in cloud-init, where a mistake would show only in a guest.
+
+use std::{collections::HashSet, net::Ipv4Addr};
+
+use serde_json::Value;
+
+use super::Findings;
+use crate::{
+    api::{ClusterLabel, VmLabel, VmService},
+    json::{Json, to_value},
+    kinds::vm::template::{ROOT_DISK, SEED_DISK},
+    names,
+};
+
+/// The longest serial number that a virtio disk shows.
+const MAX_DISK_NAME: usize = 20;
+/// The cloud-config keys to which we add items.
+const JOINED_LISTS: [&str; 4] = ["users", "write_files", "runcmd", "ssh_authorized_keys"];
+
+pub fn check_vm(found: &mut Findings, vm: &VmLabel, path: &str) {
+    let at = |field: &str| format!("{path}.{field}");
+    let roots = [!vm.image.is_empty(), vm.data_source.is_some(), vm.template.is_some()];
+    let boots_from_disk = vm.disks.iter().any(|disk| disk.boot_order.is_some());
+    let count = roots.iter().filter(|set| **set).count();
+    found.require(
+        count == 1 || (count == 0 && boots_from_disk),
+        path,
+        "needs exactly one of image, dataSource and template, or a disk with a bootOrder",
+    );
+    found.require(
+        vm.data_source.as_ref().is_none_or(|source| !source.name.is_empty()),
+        at("dataSource.name"),
+        "is required",
+    );
+    let sized = vm.cpu.is_some() || vm.memory.is_some();
+    found.require(
+        vm.instancetype.is_none() || !sized,
+        at("instancetype"),
+        "sets cpu and memory itself; remove those two, or it",
+    );
+    found.require(vm.cpu != Some(0), at("cpu"), "must be at least 1");
+    found.require(vm.memory.is_none_or(crate::Quantity::is_positive), at("memory"), "must be more than 0");
+    for (field, matcher) in [("instancetype", &vm.instancetype), ("preference", &vm.preference)] {
+        found.require(
+            matcher.as_ref().is_none_or(|matcher| !matcher.name.is_empty()),
+            at(&format!("{field}.name")),
+            "is required",
+        );
+    }
+    let login = vm.login();
+    let is_login = login.len() <= 32
+        && login.starts_with(|c: char| c.is_ascii_lowercase() || c == '_')
+        && login.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    found.require(is_login, at("user"), "must be a Unix user name, such as debian");
+    for (index, key) in vm.authorized_keys.iter().enumerate() {
+        let is_key = key.trim().lines().count() == 1 && key.split_whitespace().any(|word| word.starts_with("AAAA"));
+        found.require(is_key, at(&format!("authorizedKeys[{index}]")), "must be one public key, as in a .pub file");
+    }
+    let config = to_value(&vm.cloud_init);
+    for key in JOINED_LISTS {
+        found.require(
+            config[key].is_null() || config[key].is_array(),
+            at(&format!("cloudInit.{key}")),
+            "must be a list",
+        );
+    }
+    found.require(
+        config["ssh_keys"].is_null(),
+        at("cloudInit.ssh_keys"),
+        "each VM gets a host key of its own; remove this",
+    );
+    if let Some(service) = &vm.service {
+        check_service(found, service, &at("service"));
+    }
+    if vm.template.is_some() {
+        check_template(found, &to_value(&vm.template), &at("template"));
+    }
+
+    let mut seen = HashSet::from([ROOT_DISK, SEED_DISK]);
+    for (index, disk) in vm.disks.iter().enumerate() {
+        let path = at(&format!("disks[{index}]"));
+        let is_name = names::is_dns_label(&disk.name) && disk.name.len() <= MAX_DISK_NAME && seen.insert(&disk.name);
+        found.require(
+            is_name,
+            format!("{path}.name"),
+            "must be a DNS label of at most 20 characters, unique, and neither root nor cloudinit",
+        );
+        let sources = [&disk.image, &disk.snapshot, &disk.volume].iter().filter(|source| source.is_some()).count();
+        found.require(sources <= 1, &path, "takes at most one of image, snapshot and volume");
+        let needs_size = sources == 0 || (disk.keep && disk.image.is_some());
+        found.require(
+            disk.size.map_or(!needs_size, crate::Quantity::is_positive),
+            format!("{path}.size"),
+            "a blank or kept disk needs a size above 0",
+        );
+        found.require(disk.boot_order != Some(0), format!("{path}.bootOrder"), "counts from 1");
+    }
+}
+
+fn check_template(found: &mut Findings, template: &Value, path: &str) {
+    let volumes = template["template"]["spec"]["volumes"].items();
+    found.require(
+        !volumes.is_empty(),
+        format!("{path}.template.spec.volumes"),
+        "is required: the template is a VirtualMachine's spec",
+    );
+    for (index, volume) in volumes.iter().enumerate() {
+        let has_data =
+            |seed: &Value| ["userData", "userDataBase64", "secretRef"].iter().any(|field| !seed[field].is_blank());
+        let own = has_data(&volume["cloudInitNoCloud"]) || has_data(&volume["cloudInitConfigDrive"]);
+        found.require(
+            !own,
+            format!("{path}.template.spec.volumes[{index}]"),
+            "our user data would replace this; move it to cloudInit",
+        );
+    }
+}
+
+fn check_service(found: &mut Findings, service: &VmService, path: &str) {
+    found.require(service.port != Some(0), format!("{path}.port"), "must be from 1 to 65535");
+    let is_host = |host: &str| host.len() <= 253 && host.split('.').all(names::is_dns_label);
+    found.require(
+        service.host.as_deref().is_none_or(is_host),
+        format!("{path}.host"),
+        "must be a lower-case host name or an IPv4 address",
+    );
+}
+
+pub fn check_cluster(found: &mut Findings, cluster: &ClusterLabel, path: &str) {
+    let at = |field: &str| format!("{path}.{field}");
+    let worker = cluster.worker();
+    for (field, vm) in [("controlPlane", &cluster.control_plane), ("workers", &worker)] {
+        check_vm(found, vm, &at(field));
+        found.require(
+            vm.service.is_none(),
+            at(&format!("{field}.service")),
+            "a cluster has one Service; set cluster.service",
+        );
+        let namespaced = vm
+            .instancetype
+            .as_ref()
+            .and_then(|matcher| matcher.kind.as_deref())
+            .is_some_and(|kind| !kind.to_lowercase().contains("cluster"));
+        let local = namespaced || vm.disks.iter().any(|disk| disk.keep || disk.volume.is_some());
+        found.require(!local, at(field), "members live in the cluster's own namespace, so they can use no existing volume, kept disk or namespaced instancetype");
+    }
+    found.require(
+        worker.login() == cluster.control_plane.login(),
+        at("workers.user"),
+        "must be the control plane's: members share one login",
+    );
+    found.require(cluster.workers.count <= cluster.max_workers(), at("workers.count"), "is above workers.max");
+    found.require(cluster.max_workers() <= 100, at("workers.max"), "a cluster has at most 100 workers");
+    check_service(found, &cluster.service, &at("service"));
+
+    let is_version = |version: &str| {
+        let parts: Vec<_> = version.strip_prefix('v').unwrap_or_default().split('.').map(str::parse::<u16>).collect();
+        // Older releases do not read kubeadm's v1beta4 configuration.
+        matches!(parts[..], [Ok(1), Ok(31..), Ok(_)])
+    };
+    found.require(
+        cluster.version.as_deref().is_none_or(is_version),
+        at("version"),
+        "must be a whole version from v1.31.0 on, such as v1.34.3",
+    );
+    let is_repository =
+        |text: &str| !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "./:_-".contains(c));
+    found.require(
+        cluster.image_repository.as_deref().is_none_or(is_repository),
+        at("imageRepository"),
+        "must be a registry and path, such as registry.k8s.io",
+    );
+    let is_manifest = |cni: &str| match cni.strip_prefix("https://") {
+        Some(rest) => !rest.is_empty() && !rest.contains(char::is_whitespace),
+        None => crate::documents::read("cni", cni.as_bytes())
+            .is_ok_and(|objects| !objects.is_empty() && objects.iter().all(|object| object.value["kind"].is_string())),
+    };
+    found.require(
+        cluster.cni.as_deref().is_none_or(is_manifest),
+        at("cni"),
+        "must be an https URL, or Kubernetes objects as YAML",
+    );
+
+    let ranges = [("podCidr", cluster.pod_range()), ("serviceCidr", cluster.service_range())].map(|(field, text)| {
+        let range = range(text);
+        found.require(range.is_some(), at(field), "must be an IPv4 network from /12 to /23, such as 10.201.0.0/16");
+        range
+    });
+    if let [Some(pods), Some(services)] = ranges {
+        found.require(
+            pods.end() < services.start() || services.end() < pods.start(),
+            at("serviceCidr"),
+            "overlaps podCidr",
+        );
+    }
+}
+
+/// The addresses of an IPv4 network that is large enough for kubeadm, and not too large.
+pub fn range(cidr: &str) -> Option<std::ops::RangeInclusive<Ipv4Addr>> {
+    let (address, bits) = cidr.split_once('/')?;
+    let (first, bits) =
+        (address.parse::<Ipv4Addr>().ok()?, bits.parse::<u32>().ok().filter(|bits| (12..=23).contains(bits))?);
+    let hosts = u32::MAX >> bits;
+    (first.to_bits() & hosts == 0).then(|| first..=Ipv4Addr::from_bits(first.to_bits() | hosts))
+}

@@ -1,0 +1,207 @@
+//! Puts a label's settings and a pool's defaults onto a pod.
+
+use serde_json::Value;
+
+use super::{DEFAULT_CONTAINER, main_container};
+use crate::{
+    Amounts, Quantity,
+    api::{Label, Resources},
+    draft::{Draft, Path},
+    json::Json,
+};
+
+/// What the API server puts into a spec before we see it.
+const SERVER_DEFAULTS: [&str; 17] = [
+    "containers",
+    "dnsPolicy",
+    "enableServiceLinks",
+    "imagePullSecrets",
+    "preemptionPolicy",
+    "priority",
+    "restartPolicy",
+    "schedulerName",
+    "securityContext",
+    "serviceAccount",
+    "serviceAccountName",
+    "terminationGracePeriodSeconds",
+    "tolerations",
+    "volumes",
+    "name",
+    "imagePullPolicy",
+    "volumeMounts",
+];
+/// Where and how a pod runs is the admin's choice, so these are the label's even on a user's own pod.
+const PLACEMENT: [&str; 4] = ["nodeSelector", "runtimeClassName", "priorityClassName", "schedulerName"];
+const TOKEN_VOLUME: &str = "kube-api-access-";
+
+/// Whether the pod says nothing of its own, so that any pod of its label would do in its place.
+pub fn is_bare(pod: &Value) -> bool {
+    let spec = &pod["spec"];
+    let [container] = spec["containers"].items() else { return false };
+    let plain = |part: &Value| {
+        // A LimitRange may have set resources, and a default PriorityClass its name.
+        let defaulted =
+            |key: &str| key.starts_with("terminationMessage") || key == "resources" || key == "priorityClassName";
+        part.entries().all(|(key, value)| value.is_blank() || SERVER_DEFAULTS.contains(&key) || defaulted(key))
+    };
+    let own_resources = !container["resources"].is_blank() && !limit_ranged(pod);
+    plain(spec)
+        && plain(container)
+        && !own_resources
+        && spec["securityContext"].is_blank()
+        && spec["volumes"].items().iter().all(is_token)
+}
+
+fn limit_ranged(pod: &Value) -> bool {
+    pod.annotation("kubernetes.io/limit-ranger").is_some()
+}
+
+fn is_token(volume: &Value) -> bool {
+    volume["name"].text().starts_with(TOKEN_VOLUME)
+}
+
+/// Applies `template`, the label's pod spec. A bare pod takes all of it; any other keeps what it says itself.
+pub fn label(draft: &mut Draft, template: &Value, bare: bool) {
+    let Some(main) = main_container(draft.value()) else { return };
+    let at: Path = &["spec", "containers", &main.to_string()];
+    if bare {
+        draft.set(&[at, &["name"]].concat(), template["containers"][0]["name"].clone());
+        // The label outranks a LimitRange's defaults.
+        if !draft.get(at)["resources"].is_blank() {
+            draft.remove(&[at, &["resources"]].concat());
+        }
+        if template["automountServiceAccountToken"] == false {
+            draft.remove_where(&["spec", "volumes"], is_token);
+            draft.remove_where(&[at, &["volumeMounts"]].concat(), is_token);
+        }
+    }
+    let name = draft.get(at)["name"].clone();
+    draft.set(&["metadata", "annotations", DEFAULT_CONTAINER], name);
+    container(draft, at, &template["containers"][0]);
+
+    for (key, value) in template.entries() {
+        let path: Path = &["spec", key];
+        match key {
+            "containers" => draft.join(path, value.items().get(1..).unwrap_or_default(), Some("name")),
+            "initContainers" | "volumes" | "imagePullSecrets" | "schedulingGates" => {
+                draft.join(path, value.items(), Some("name"))
+            }
+            "tolerations" => draft.join(path, value.items(), None),
+            "priorityClassName" if draft.get(path) != value => {
+                // Worked out from the class that the pod had; the API server works them out again.
+                draft.remove(&["spec", "priority"]);
+                draft.remove(&["spec", "preemptionPolicy"]);
+                draft.force(path, value);
+            }
+            "serviceAccountName" | "serviceAccount" if bare => {
+                draft.force(&["spec", "serviceAccount"], value);
+                draft.force(&["spec", "serviceAccountName"], value);
+            }
+            _ if bare || PLACEMENT.contains(&key) => draft.force(path, value),
+            _ => draft.fill(path, value),
+        }
+    }
+}
+
+fn container(draft: &mut Draft, at: Path, template: &Value) {
+    let own = draft.get(at);
+    let our_image = own["image"].is_blank();
+    let our_command = our_image && own["command"].is_blank() && own["args"].is_blank();
+    // The API server refuses a privileged container that forbids escalation.
+    let hardened = own["securityContext"]["allowPrivilegeEscalation"] == false;
+    for (key, value) in template.entries() {
+        let path: Path = &[at, &[key]].concat();
+        match key {
+            "name" => {}
+            "env" => draft.join(path, value.items(), Some("name")),
+            "volumeMounts" => draft.join(path, value.items(), Some("mountPath")),
+            "resources" => {
+                // As pairs, so that the label's limit never lands under the user's request.
+                let own = draft.get(path).clone();
+                for (side, amounts) in value.entries() {
+                    for (resource, amount) in amounts.entries() {
+                        if own["requests"][resource].is_null() && own["limits"][resource].is_null() {
+                            draft.set(&[path, &[side, resource]].concat(), amount.clone());
+                        }
+                    }
+                }
+            }
+            "securityContext" => {
+                for (key, value) in value.entries() {
+                    if if key == "privileged" { !hardened } else { our_image } {
+                        draft.fill(&[path, &[key]].concat(), value);
+                    }
+                }
+            }
+            "command" | "args" if !our_command => {}
+            _ if our_image && (key == "imagePullPolicy" || key.starts_with("terminationMessage")) => {
+                draft.force(path, value)
+            }
+            _ if our_image => draft.fill(path, value),
+            _ => {}
+        }
+    }
+    // The server chose a pull policy for an empty image; let it choose again for the real one.
+    if our_image && template["imagePullPolicy"].is_null() {
+        draft.remove(&[at, &["imagePullPolicy"]].concat());
+    }
+}
+
+/// Gives each container the requests and limits that it leaves out.
+pub fn resources(draft: &mut Draft, label: Option<&Label>, defaults: &Resources) {
+    let main = main_container(draft.value());
+    let pod_level = stated(draft.get(&["spec", "resources"]));
+    let none = Resources::default();
+    for list in ["initContainers", "containers"] {
+        for index in 0..draft.get(&["spec", list]).items().len() {
+            let at: Path = &["spec", list, &index.to_string(), "resources"];
+            let label = label.filter(|_| list == "containers" && Some(index) == main);
+            let written_by_us = label.is_some_and(|label| label.pod.as_ref().is_some_and(|pod| pod.spec.is_none()));
+            let own = stated(draft.get(at));
+            let wanted = resolve(&own, label.map_or(&none, |label| &label.resources), defaults, written_by_us);
+            for (side, wanted, own) in
+                [("requests", &wanted.requests, &own.requests), ("limits", &wanted.limits, &own.limits)]
+            {
+                for (resource, amount) in wanted.iter().filter(|(resource, _)| !own.contains_key(*resource)) {
+                    if !pod_level.requests.contains_key(resource) && !pod_level.limits.contains_key(resource) {
+                        draft.set(&[at, &[side, resource]].concat(), amount.to_string());
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn stated(resources: &Value) -> Resources {
+    Resources { requests: Amounts::from_json(&resources["requests"]), limits: Amounts::from_json(&resources["limits"]) }
+}
+
+/// Each value is the workload's own, else the label's, else the pool's default; a zero on the label cancels the
+/// default. With `limit_follows`, a missing limit is the request. No request comes out above its limit.
+pub fn resolve(own: &Resources, label: &Resources, defaults: &Resources, limit_follows: bool) -> Resources {
+    let mut out = Resources::default();
+    for resource in
+        [own, label, defaults].into_iter().flat_map(|source| source.requests.keys().chain(source.limits.keys()))
+    {
+        let get = |amounts: &Amounts| amounts.get(resource).copied();
+        let offered = |label, default| get(label).or(get(default)).filter(|amount: &Quantity| amount.is_positive());
+        let limit = offered(&label.limits, &defaults.limits);
+        let ceiling = get(&label.limits).filter(|limit| limit.is_positive());
+        let request = get(&own.requests).or(get(&own.limits)).or_else(|| {
+            let request = offered(&label.requests, &defaults.requests).or(limit)?;
+            Some(ceiling.map_or(request, |ceiling| request.min(ceiling)))
+        });
+        let Some(request) = request else { continue };
+        // Devices and huge pages cannot be overcommitted: their limit must equal their request.
+        let exact = resource.contains('/') || resource.starts_with("hugepages-");
+        let limit = get(&own.limits).or(match limit {
+            Some(limit) if !exact => Some(limit.max(request)),
+            _ => (exact || (limit_follows && request.is_positive())).then_some(request),
+        });
+        out.requests.set(resource, request);
+        if let Some(limit) = limit {
+            out.limits.set(resource, limit);
+        }
+    }
+    out
+}

@@ -1,0 +1,200 @@
+//! The rules that a pod or VM must meet: one a file, listed in [`RULES`].
+//!
+//! A rule reports every violation, each with the *grant* that would excuse it. A label grants exactly the violations of
+//! its own workload: a label that mounts one host path excuses that path, and nothing else.
+
+mod foreign_furniture;
+mod images;
+mod max_node;
+mod node_name;
+mod pod_security;
+mod required_labels;
+mod vm_privilege;
+mod workload;
+
+use std::{collections::BTreeSet, fmt};
+
+use serde_json::Value;
+pub use workload::Workload;
+
+use crate::{
+    api::{Label, PodSecurity, Pool},
+    catalog::Offer,
+    kinds::Kind,
+};
+
+pub const MAX_NODE: &str = "max-node";
+const IMAGES: &str = "allowed-images";
+const REQUIRED_LABELS: &str = "required-labels";
+const VM_PRIVILEGE: &str = "vm-privilege";
+
+pub struct Rule {
+    /// Shown in denials and metrics. It never changes.
+    pub id: &'static str,
+    applies: Applies,
+    check: fn(&Workload, &mut Report),
+}
+
+#[derive(Clone, Copy)]
+enum Applies {
+    Always,
+    Pods,
+    RestrictedPods,
+    Vms,
+}
+
+const fn rule(id: &'static str, applies: Applies, check: fn(&Workload, &mut Report)) -> Rule {
+    Rule { id, applies, check }
+}
+
+pub const RULES: [Rule; 24] = {
+    use Applies::{Always, Pods, RestrictedPods, Vms};
+    use pod_security as pss;
+    [
+        rule("privileged", Pods, pss::privileged::check),
+        rule("host-process", Pods, pss::host_process::check),
+        rule("host-namespaces", Pods, pss::host_namespaces::check),
+        rule("host-path", Pods, pss::host_path::check),
+        rule("host-ports", Pods, pss::host_ports::check),
+        rule("host-probes", Pods, pss::host_probes::check),
+        rule("capabilities", Pods, pss::capabilities::check),
+        rule("apparmor", Pods, pss::apparmor::check),
+        rule("selinux", Pods, pss::selinux::check),
+        rule("proc-mount", Pods, pss::proc_mount::check),
+        rule("seccomp", Pods, pss::seccomp::check),
+        rule("sysctls", Pods, pss::sysctls::check),
+        rule("volume-types", RestrictedPods, pss::volume_types::check),
+        rule("privilege-escalation", RestrictedPods, pss::privilege_escalation::check),
+        rule("run-as-non-root", RestrictedPods, pss::run_as_non_root::check),
+        rule("run-as-user", RestrictedPods, pss::run_as_user::check),
+        rule("seccomp-required", RestrictedPods, pss::seccomp_required::check),
+        rule("drop-capabilities", RestrictedPods, pss::drop_capabilities::check),
+        rule("node-name", Pods, node_name::check),
+        rule(VM_PRIVILEGE, Vms, vm_privilege::check),
+        rule(IMAGES, Always, images::check),
+        rule(MAX_NODE, Always, max_node::check),
+        rule(REQUIRED_LABELS, Always, required_labels::check),
+        rule("foreign-furniture", Always, foreign_furniture::check),
+    ]
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct Violation {
+    pub rule: &'static str,
+    /// The field; empty if it is about the whole request.
+    pub path: String,
+    /// The cause, and the way out.
+    pub message: String,
+    #[serde(skip)]
+    grant: Option<String>,
+}
+
+impl Violation {
+    pub fn new(rule: &'static str, path: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { rule, path: path.into(), message: message.into(), grant: None }
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.path.is_empty() {
+            f.write_str(&self.message)
+        } else {
+            write!(f, "{}: {} [{}]", self.path, self.message, self.rule)
+        }
+    }
+}
+
+/// Where one rule writes what it finds.
+pub struct Report {
+    rule: &'static str,
+    found: Vec<Violation>,
+}
+
+impl Report {
+    /// A violation that no label can excuse.
+    fn deny(&mut self, path: impl Into<String>, message: impl Into<String>) {
+        self.found.push(Violation::new(self.rule, path, message));
+    }
+
+    /// A violation that is excused if the label's own workload has one with the same `grant`.
+    fn unless_granted(&mut self, grant: &str, path: impl Into<String>, message: impl fmt::Display) {
+        let violation = Violation::new(self.rule, path, format!("{message}, or use a label that grants it"));
+        self.found.push(Violation { grant: Some(grant.to_owned()), ..violation });
+    }
+}
+
+/// What a label excuses, as rule and grant.
+#[derive(Clone, Debug, Default)]
+pub struct Grants(BTreeSet<(&'static str, String)>);
+
+impl Grants {
+    pub fn beyond_images(&self) -> bool {
+        self.0.iter().any(|(rule, _)| *rule != IMAGES)
+    }
+
+    fn excuse(&self, violation: &Violation) -> bool {
+        let has = |grant: &str| self.0.contains(&(violation.rule, grant.to_owned()));
+        violation
+            .grant
+            .as_deref()
+            .is_some_and(|grant| has(grant) || has(grant.trim_end_matches(pod_security::host_path::READ_ONLY)))
+    }
+}
+
+/// Every violation that `grants` does not excuse.
+pub fn check(workload: &Workload, grants: Option<&Grants>) -> Vec<Violation> {
+    let mut report = Report { rule: "", found: Vec::new() };
+    for rule in &RULES {
+        let applies = match rule.applies {
+            Applies::Always => true,
+            Applies::Pods => workload.kind == Kind::Pod,
+            Applies::RestrictedPods => {
+                workload.kind == Kind::Pod && workload.pool.spec.pod_security == PodSecurity::Restricted
+            }
+            Applies::Vms => workload.kind == Kind::Vm,
+        };
+        if applies {
+            report.rule = rule.id;
+            (rule.check)(workload, &mut report);
+        }
+    }
+    report.found.retain(|violation| grants.is_none_or(|grants| !grants.excuse(violation)));
+    report.found
+}
+
+fn sample<'a>(pool: &'a Pool, object: &'a Value) -> Workload<'a> {
+    let kind = if object["kind"] == Kind::Pod.name() { Kind::Pod } else { Kind::Vm };
+    Workload { leased: true, ..Workload::new(kind, object, pool) }
+}
+
+pub(crate) fn granted_by(pool: &Pool, label: &Label, samples: &[Value]) -> Grants {
+    let violations = samples.iter().flat_map(|object| check(&sample(pool, object), None));
+    // A VM has no privileged flag to show in a sample, so its label must say so.
+    let shown = violations
+        .filter(|violation| violation.rule != VM_PRIVILEGE)
+        .filter_map(|violation| Some((violation.rule, violation.grant?)));
+    let mut vms =
+        label.vm.iter().chain(label.cluster.iter().flat_map(|cluster| [&cluster.control_plane, &cluster.workers.vm]));
+    let said = vms.any(|vm| vm.privileged).then(|| (VM_PRIVILEGE, vm_privilege::GRANT.to_owned()));
+    Grants(shown.chain(said).collect())
+}
+
+/// What would deny a label's own nodes.
+pub(crate) fn left_in_label(pool: &Pool, offer: &Offer) -> Vec<Violation> {
+    let mut left: Vec<_> =
+        offer.samples.iter().flat_map(|object| check(&sample(pool, object), Some(&offer.grants))).collect();
+    left.retain(|violation| violation.rule != REQUIRED_LABELS);
+    let mut report = Report { rule: REQUIRED_LABELS, found: left };
+    let label = &offer.label;
+    for key in &pool.spec.required_labels {
+        if !label.labels.contains_key(key) && !label.dynamic_labels.contains_key(key) && !key.starts_with("nodepool") {
+            report.deny("labels", format!("the pool requires the label {key:?}; add it here"));
+        }
+    }
+    if label.namespace.is_some() {
+        report.rule = MAX_NODE;
+        max_node::compare(pool, [&offer.envelope.requests, &offer.envelope.limits], "resources", &mut report);
+    }
+    report.found
+}

@@ -1,0 +1,19 @@
+//! `securityContext.runAsNonRoot`: true on the pod or on every container, and false nowhere.
+
+use crate::rules::{Report, Workload};
+
+const FIELD: &str = "runAsNonRoot";
+const MESSAGE: &str = "must be true, on the container or on the pod";
+
+pub fn check(workload: &Workload, report: &mut Report) {
+    for part in workload.pod_and_containers().filter(|part| part.security(FIELD) == false) {
+        report.unless_granted("root", format!("{part}.securityContext.{FIELD}"), MESSAGE);
+    }
+    for container in workload.containers().filter(|container| workload.effective(*container, FIELD).is_null()) {
+        if workload.effective(container, "runAsUser") == 0 {
+            report.unless_granted("root", format!("{container}.securityContext.{FIELD}"), MESSAGE);
+        } else {
+            super::missing(report, container, FIELD, MESSAGE);
+        }
+    }
+}

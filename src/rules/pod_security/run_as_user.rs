@@ -1,0 +1,13 @@
+//! `securityContext.runAsUser` of the pod or a container: anything but 0.
+
+use crate::rules::{Report, Workload};
+
+pub fn check(workload: &Workload, report: &mut Report) {
+    for part in workload.pod_and_containers().filter(|part| part.security("runAsUser") == 0) {
+        report.unless_granted(
+            "",
+            format!("{part}.securityContext.runAsUser"),
+            "running as root is not allowed; choose another user",
+        );
+    }
+}

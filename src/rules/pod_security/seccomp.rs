@@ -1,0 +1,16 @@
+//! `securityContext.seccompProfile.type` of the pod or a container: unset, `RuntimeDefault` or `Localhost`.
+
+use crate::{
+    json::Json,
+    rules::{Report, Workload},
+};
+
+pub fn check(workload: &Workload, report: &mut Report) {
+    for part in workload.pod_and_containers() {
+        let profile = part.security("seccompProfile");
+        if !profile.is_null() && !matches!(profile["type"].text(), "RuntimeDefault" | "Localhost") {
+            let message = "running without seccomp is not allowed; use RuntimeDefault";
+            report.unless_granted("", format!("{part}.securityContext.seccompProfile.type"), message);
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! A VM's equivalents of a privileged container: host disks, host devices and hook sidecars.
+
+use crate::{
+    json::Json,
+    rules::{Report, Workload},
+};
+
+pub const GRANT: &str = "privileged";
+const HOOKS: &str = "hooks.kubevirt.io/hookSidecars";
+
+pub fn check(workload: &Workload, report: &mut Report) {
+    let instance = workload.instance();
+    let mut refuse = |path: String, what: &str| {
+        report.unless_granted(GRANT, path, format_args!("{what} are for privileged VMs; remove it"));
+    };
+    for (index, volume) in instance["volumes"].items().iter().enumerate() {
+        if !volume["hostDisk"].is_null() {
+            refuse(format!("spec.template.spec.volumes[{index}].hostDisk"), "host disks");
+        }
+    }
+    for index in 0..instance["domain"]["devices"]["hostDevices"].items().len() {
+        refuse(format!("spec.template.spec.domain.devices.hostDevices[{index}]"), "host devices");
+    }
+    if workload.spec()["template"].annotation(HOOKS).is_some() {
+        refuse(format!("spec.template.metadata.annotations[{HOOKS}]"), "hook sidecars");
+    }
+}
