@@ -6,6 +6,10 @@ ETCD_URL=unix://etcd:2379
 
 kube() { inside "$TOOLS/kubectl" --kubeconfig "$ADMIN_KUBECONFIG" --cache-dir "$LAB_DIR/kubectl-cache" "$@"; }
 
+apply() { logged "$LAB_DIR/logs/setup.log" kube apply --server-side --force-conflicts -f -; }
+
+await_crds() { await 60 "the CRDs" kube wait --for=condition=Established crd --all --timeout=0; }
+
 start_control_plane() {
   remember api-address "$1"
   remember api-port "$2"
@@ -36,7 +40,7 @@ kubernetesVersion: v$KUBERNETES_VERSION
 certificatesDir: "$LAB_DIR/pki"
 encryptionAlgorithm: ECDSA-P256
 networking: {serviceSubnet: $SERVICE_RANGE}
-apiServer: {certSANs: [127.0.0.1]}
+apiServer: {certSANs: [127.0.0.1, virt-api.kubevirt.svc]}
 END
   logged "$log" inside "$TOOLS/kubeadm" init phase certs all --config "$config"
   logged "$log" inside "$TOOLS/kubeadm" init phase kubeconfig all --config "$config" --kubeconfig-dir "$LAB_DIR"
@@ -52,6 +56,7 @@ start_apiserver() {
   spawn apiserver "$TOOLS/kube-apiserver" "${reach[@]}" --secure-port "$(recall api-port)" --etcd-servers $ETCD_URL \
     --service-cluster-ip-range "$SERVICE_RANGE" --allow-privileged \
     --authorization-mode Node,RBAC --enable-admission-plugins NodeRestriction \
+    --admission-control-config-file "$LAB_SRC/guests/kubevirt/pod-security.yaml" \
     --tls-cert-file pki/apiserver.crt --tls-private-key-file pki/apiserver.key --client-ca-file pki/ca.crt \
     --service-account-key-file pki/sa.pub --service-account-signing-key-file pki/sa.key \
     --service-account-issuer https://kubernetes.default.svc \

@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # The lab's long-lived processes. Each is recorded with its start time, so a recycled pid is never taken for ours.
 
+STARTED=()
+
 # Prints what tells a live process from every other that has had its pid.
 identity() {
   local stat fields
@@ -33,6 +35,7 @@ detach() {
   ) </dev/null >>"$LAB_DIR/logs/$name.log" 2>&1 &
   identity $! >"$LAB_DIR/pids/$name" || die "$name did not start; see $LAB_DIR/logs/$name.log"
   disown
+  STARTED+=("$name")
 }
 
 # spawn NAME CMD...: the same, inside the lab's namespaces if it has any.
@@ -69,15 +72,15 @@ stop_all() {
   for record in "$LAB_DIR"/pids/*; do stop "${record##*/}"; done
 }
 
-# await SECONDS WHAT CMD...: retries a command, and gives up early if one of the lab's processes has ended.
+# await SECONDS WHAT CMD...: retries a command, and gives up early if a process that we started has ended.
 await() {
-  local limit=$1 what=$2 start=$SECONDS output record
+  local limit=$1 what=$2 start=$SECONDS output name
   shift 2
   until output=$("$@" 2>&1); do
-    for record in "$LAB_DIR"/pids/*; do
-      alive "${record##*/}" && continue
-      tail -n 15 "$LAB_DIR/logs/${record##*/}.log" >&2
-      die "${record##*/} ended while we waited for $what"
+    for name in "${STARTED[@]}"; do
+      alive "$name" && continue
+      tail -n 15 "$LAB_DIR/logs/$name.log" >&2
+      die "$name ended while we waited for $what"
     done
     ((SECONDS - start < limit)) || die "gave up waiting for $what after $limit s${output:+: $output}"
     sleep .3

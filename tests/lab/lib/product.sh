@@ -55,9 +55,8 @@ run_webhook_process() {
   port=$(free_port)
   health_port=$(free_port)
   manifests=$(plugin install --dry-run -o json) || die "\`kubectl nodepool install --dry-run\` failed"
-  python3 "$LAB_SRC/lib/light_manifests.py" "https://127.0.0.1:$port" <<<"$manifests" |
-    logged "$LAB_DIR/logs/setup.log" kube apply --server-side --force-conflicts -f -
-  logged "$LAB_DIR/logs/setup.log" kube wait --for=condition=Established crd --all
+  python3 "$LAB_SRC/lib/light_manifests.py" "https://127.0.0.1:$port" <<<"$manifests" | apply
+  await_crds
   token_kubeconfig nodepool-system nodepool-webhook >"$LAB_DIR/webhook.json"
   spawn webhook env KUBECONFIG="$LAB_DIR/webhook.json" "$LAB_DIR/nodepool-webhook" \
     --listen "127.0.0.1:$port" --health-listen "127.0.0.1:$health_port" --tls-name 127.0.0.1

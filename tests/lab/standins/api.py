@@ -3,6 +3,7 @@
 import base64
 import http.client
 import json
+import select
 import ssl
 import tempfile
 import threading
@@ -108,6 +109,9 @@ class Client:
         if not hasattr(self._thread, "connection"):
             self._thread.connection = self._connect(60)
         connection: http.client.HTTPSConnection = self._thread.connection
+        # An idle connection has something to read only when the server has closed it.
+        if connection.sock and select.select([connection.sock], [], [], 0)[0]:
+            connection.close()
         data = None if body is None else json.dumps(body).encode()
         try:
             connection.request(method, path, data, {**self._headers, "Content-Type": content_type})

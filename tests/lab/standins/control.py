@@ -21,6 +21,10 @@ class Key(NamedTuple):
         return Key(item["metadata"].get("namespace", ""), item["metadata"]["name"])
 
 
+class Again(Exception):
+    """Asks for another try soon, when what stands in the way is not watched."""
+
+
 def in_background(work: Callable[[], object]) -> None:
     threading.Thread(target=work, daemon=True).start()
 
@@ -77,6 +81,7 @@ class WorkQueue:
         self._lock = threading.Lock()
         self._wanted: set[Key] = set()
         self._active: set[Key] = set()
+        self._sleeping: set[Key] = set()
 
     def start(self, workers: int) -> None:
         for _ in range(workers):
@@ -88,8 +93,14 @@ class WorkQueue:
                 self._ready.put(key)
             self._wanted.add(key)
 
-    def add_later(self, key: Key) -> None:
-        threading.Timer(RETRY_SECONDS, self.add, [key]).start()
+    def _add_later(self, key: Key) -> None:
+        def wake() -> None:
+            self._sleeping.discard(key)
+            self.add(key)
+
+        if key not in self._sleeping:
+            self._sleeping.add(key)
+            threading.Timer(RETRY_SECONDS, wake).start()
 
     def _work(self) -> None:
         while True:
@@ -99,9 +110,11 @@ class WorkQueue:
                 self._active.add(key)
             try:
                 self._reconcile(key)
+            except Again:
+                self._add_later(key)
             except FAILURES as error:
                 logging.warning("%s/%s: %s", *key, error)
-                self.add_later(key)
+                self._add_later(key)
             except Exception:
                 logging.exception("%s/%s cannot be reconciled", *key)
             with self._lock:
