@@ -11,7 +11,8 @@ GUEST_CACHE=$CACHE/guests
 build_guest_root() {
   local base inputs
   base=$GUEST_CACHE/debian-$(digest <<<"$GUEST_SUITE ${GUEST_PACKAGES[*]}")
-  inputs=$(cd "$LAB_SRC" && find guests/{root,shims} lib/{guest-root,images}.sh -type f -exec sha256sum {} + | LC_ALL=C sort)
+  inputs=$(cd "$LAB_SRC" && find guests/{root,shims} lib/{guest-root,images}.sh -type f -exec sha256sum {} + |
+    LC_ALL=C sort)
   GUEST_ROOT=$GUEST_CACHE/root-$(digest <<<"$base $TOOLS $inputs")
   [[ ! -d $GUEST_ROOT ]] || return 0
   install_debian_packages debootstrap:debootstrap debian-archive-keyring:/usr/share/keyrings/debian-archive-keyring.gpg

@@ -1,7 +1,8 @@
 # shellcheck shell=bash
 # Installs what the lab runs: pinned conda-forge packages into the cache, and Debian's packages for the full mode.
 
-CONDA_PACKAGES=(kubernetes-{server,client,node}"==$KUBERNETES_VERSION" etcd==3.4.16 kubernetes-helm==4.2.0 actionlint==1.7.12)
+CONDA_PACKAGES=(kubernetes-{server,client,node}"==$KUBERNETES_VERSION" etcd==3.4.16
+  kubernetes-helm==4.2.0 actionlint==1.7.12)
 RATTLER_VERSION=0.30.0
 TOOLS_PREFIX=$CACHE/tools-$(digest <<<"${CONDA_PACKAGES[*]}")
 # shellcheck disable=SC2034  # The other files read it.
