@@ -10,6 +10,7 @@ pub mod draft;
 pub mod import;
 pub mod index;
 pub mod json;
+pub mod keeper;
 pub mod keys;
 pub mod kinds;
 pub mod names;

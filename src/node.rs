@@ -41,6 +41,8 @@ pub struct Node {
     pub charge: Amounts,
     pub gated: bool,
     pub deleting: bool,
+    /// While it is deleting: when its grace period ends.
+    pub due_gone: Option<Timestamp>,
     pub health: Health,
     pub address: Option<String>,
     pub host: Option<String>,
@@ -53,7 +55,6 @@ pub struct Node {
     pub hold: Option<Box<Hold>>,
     pub wants_credentials: bool,
 
-    pub epoch: Option<String>,
     pub started: Option<Timestamp>,
     pub ready_at: Option<Timestamp>,
     pub held_since: Option<Timestamp>,
@@ -217,11 +218,11 @@ impl Node {
             ticket: Ticket::read(object).filter(|_| tenure == Tenure::Leased).map(Box::new),
             tags: decoded(object, keys::TAGS).unwrap_or_default(),
             deleting: !metadata["deletionTimestamp"].is_null(),
+            due_gone: metadata["deletionTimestamp"].text().parse().ok(),
             ttl: parsed(object, keys::TTL),
             heartbeat: text(keys::HEARTBEAT),
             hold: decoded(object, keys::HOLD),
             wants_credentials: object.annotation(keys::CREDENTIALS) == Some("true"),
-            epoch: text(keys::EPOCH),
             started: parsed(object, keys::STARTED),
             ready_at: parsed(object, keys::READY_AT),
             held_since: parsed(object, keys::HELD_SINCE),
@@ -261,6 +262,13 @@ impl Node {
     /// Whether it takes a share of the limits: its gate is open and it has not finished.
     pub fn is_charged(&self) -> bool {
         !self.gated && !matches!(self.health, Health::Finished(_))
+    }
+
+    /// What a running cluster wants on top of its charge, since it was scaled out.
+    pub fn growth(&self) -> Option<Amounts> {
+        let sandbox = self.sandbox.as_ref().filter(|_| !self.gated)?;
+        let more = sandbox.workers_wanted.saturating_sub(sandbox.status.workers?);
+        (more > 0).then(|| sandbox.worker_charge.times(more))
     }
 
     /// Who the node's own Role should be bound to.

@@ -1,0 +1,135 @@
+//! What the keeper can do.
+
+use std::sync::Arc;
+
+use crate::{
+    api::{PoolQuotaStatus, PoolStatus, SandboxStatus},
+    node::{Failure, Node, Tenure, Waiting},
+    snapshot::Entry,
+};
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    /// One write to a node, on condition that it is still at the version in the entry.
+    Write(Arc<Entry>, Step),
+    /// Several writes around a node, safe to repeat and to interrupt.
+    Chore(Arc<Entry>, Chore),
+    /// Create a bare warm node.
+    Stock {
+        pool: String,
+        label: String,
+        id: String,
+    },
+    Pool(String, PoolStep),
+    QuotaStatus(String, PoolQuotaStatus),
+    /// Delete a sandbox's namespace, if the API server confirms that the sandbox is gone.
+    Sweep(String),
+}
+
+#[derive(Clone, Debug)]
+pub enum Step {
+    /// Change the version, so that any write still on its way conflicts.
+    Fence,
+    Open,
+    /// Mark a gated node as served by this warm one.
+    Replace(Arc<Entry>),
+    Unreplace,
+    /// Give a warm node to the request of this gated one.
+    Claim(Arc<Entry>),
+    /// Charge a cluster for the workers that it now wants.
+    Grow,
+    Wait(Option<Waiting>),
+    MarkReady,
+    MarkHeld,
+    Fail(Failure),
+    Report(SandboxStatus),
+    Delete(Why),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Chore {
+    /// Make what belongs to the node and let its holder in, then stamp [`crate::keys::ACCESS`].
+    Furnish,
+    /// Bring a cluster's members in line with its worker count, and report on them.
+    Tend,
+    /// Delete a sandbox's namespace; once it is gone, remove the finalizer.
+    Dismantle,
+}
+
+#[derive(Clone, Debug)]
+pub enum PoolStep {
+    /// Namespace, webhook, Pod Security, users: in that order.
+    SetUp,
+    /// Unbind the users and restore Pod Security.
+    Withdraw,
+    /// Turn the webhook off, give the namespace up and remove the finalizer.
+    Finish,
+    Status(PoolStatus),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Why {
+    LeaseEnded,
+    HoldEnded,
+    ClientGone,
+    Reaped,
+    PoolDeleted,
+    /// Another node serves its place in the request.
+    Served,
+    Incomplete,
+    WarmOutdated,
+    WarmSurplus,
+    WarmGivesWay,
+    WarmFailed(String),
+}
+
+/// A Kubernetes Event on a node.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Event {
+    pub warning: bool,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Step {
+    /// What to tell whoever describes the node, once the write is done.
+    pub fn event(&self, node: &Node) -> Option<Event> {
+        let (warning, reason, message) = match self {
+            // A controller's pod that never waited has nothing to tell.
+            Self::Open if node.tenure == Tenure::Plain && node.waiting.is_none() => return None,
+            Self::Open => (false, "Admitted", "there is room; starting".into()),
+            Self::Claim(asker) => {
+                (false, "HandedOver", format!("warm node given to {}", asker.node.holder().unwrap_or_default()))
+            }
+            Self::Grow => (false, "Scaled", "there is room for more workers".into()),
+            Self::Wait(Some(waiting)) if node.waiting.as_ref().is_none_or(|old| old.reason != waiting.reason) => {
+                (false, "Queued", waiting.reason.clone())
+            }
+            Self::MarkReady => (false, "Ready", "the node is ready".into()),
+            Self::MarkHeld => (false, "Held", node.hold.as_ref()?.reason.clone()),
+            Self::Fail(failure) => (true, "Failed", failure.message.clone()),
+            Self::Delete(why) => (matches!(why, Why::WarmFailed(_) | Why::ClientGone), "Released", why.explain()?),
+            _ => return None,
+        };
+        Some(Event { warning, reason, message })
+    }
+}
+
+impl Why {
+    fn explain(&self) -> Option<String> {
+        let text = match self {
+            Self::LeaseEnded => "its lease ended",
+            Self::HoldEnded => "its hold ended",
+            Self::ClientGone => "the command that requested it stopped renewing it",
+            Self::Reaped => "it had failed",
+            Self::PoolDeleted => "its pool is being deleted",
+            Self::Served => return None,
+            Self::Incomplete => "the rest of its request never arrived",
+            Self::WarmOutdated => "the warm node was too old, or its label changed",
+            Self::WarmSurplus => "there were more warm nodes than minReady",
+            Self::WarmGivesWay => "the warm node gave way to a waiting request",
+            Self::WarmFailed(cause) => return Some(format!("the warm node failed: {cause}")),
+        };
+        Some(text.to_owned())
+    }
+}

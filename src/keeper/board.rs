@@ -1,0 +1,147 @@
+//! The working state of one plan.
+
+use std::{collections::HashSet, sync::Arc};
+
+use jiff::Timestamp;
+
+use super::{Action, Ledger, Step};
+use crate::{
+    Span,
+    catalog::Policy,
+    node::{Health, Node, Tenure},
+    snapshot::{Entry, Snapshot},
+    usage::{self, Limit, Usage},
+};
+
+/// A node that is this late in going is not counted on to make room.
+const OVERDUE: Span = Span(15);
+
+/// One workload of a pool.
+#[derive(Clone, Copy)]
+pub struct Piece<'a> {
+    pub entry: &'a Arc<Entry>,
+    /// As it will be once our write on it, if any, shows.
+    pub node: &'a Node,
+    pub policy: &'a Policy,
+    /// Its tenure, but `Plain` for anything that this pool cannot be shown to have leased.
+    pub tenure: Tenure,
+    /// A write of ours has not shown yet.
+    pub pending: bool,
+}
+
+pub struct Board<'a> {
+    pub snapshot: &'a Snapshot,
+    pub ledger: &'a Ledger,
+    pub now: Timestamp,
+    /// The pools whose namespace has the webhook on, each with its workloads.
+    pub pools: Vec<(&'a Policy, Vec<Piece<'a>>)>,
+    /// Open gates, with those that this plan opens or keeps room for.
+    pub usage: Usage,
+    /// Open gates as the plan found them.
+    pub found: Usage,
+    /// The part of `usage` that is on its way out.
+    pub draining: Usage,
+    pub actions: Vec<Action>,
+    /// The UIDs of the nodes that this plan writes.
+    written: HashSet<&'a str>,
+    ended: HashSet<&'a str>,
+}
+
+impl<'a> Board<'a> {
+    pub fn new(snapshot: &'a Snapshot, ledger: &'a Ledger, now: Timestamp) -> Self {
+        let (mut usage, mut draining, mut pools) = (Usage::default(), Usage::default(), Vec::new());
+        for policy in snapshot.catalog.pools().filter(|policy| governs(snapshot, policy)) {
+            let pool = &policy.pool;
+            let entries = snapshot.workloads.get(pool.namespace()).into_iter().flat_map(|workloads| workloads.values());
+            let pieces = entries.filter(|entry| entry.helper.is_none()).map(|entry| {
+                let pending = ledger.pending.get(&entry.node.uid);
+                let node = pending.and_then(|pending| pending.assumed.as_ref()).unwrap_or(&entry.node);
+                let tenure = if node.pool_uid.as_deref() == Some(pool.uid()) { node.tenure } else { Tenure::Plain };
+                Piece { entry, node, policy, tenure, pending: pending.is_some() }
+            });
+            let pieces: Vec<_> = pieces.collect();
+            for piece in pieces.iter().filter(|piece| piece.node.is_charged()) {
+                let limits = piece.limits(snapshot);
+                usage.add(&limits, &piece.node.charge);
+                if piece.node.due_gone.is_some_and(|due| now < OVERDUE.after(due)) {
+                    draining.add(&limits, &piece.node.charge);
+                }
+            }
+            pools.push((policy, pieces));
+        }
+        let (actions, written, ended) = Default::default();
+        Self { snapshot, ledger, now, pools, found: usage.clone(), usage, draining, actions, written, ended }
+    }
+
+    pub fn pieces(&self) -> impl Iterator<Item = Piece<'a>> {
+        self.pools.iter().flat_map(|(_, pieces)| pieces).copied()
+    }
+
+    /// Whether no write of ours, earlier or in this plan, stands between us and the node's version.
+    pub fn is_free(&self, piece: Piece) -> bool {
+        !piece.pending && !self.written.contains(piece.node.uid.as_str())
+    }
+
+    /// Whether the node is deleting or failed, or this plan makes it so.
+    pub fn is_ending(&self, piece: Piece) -> bool {
+        piece.node.deleting || piece.node.failure.is_some() || self.ended.contains(piece.node.uid.as_str())
+    }
+
+    pub fn may_write(&self, piece: Piece, step: &Step) -> bool {
+        self.is_free(piece)
+            && self.ledger.is_due(&Action::Write(Arc::clone(piece.entry), step.clone()), self.snapshot, self.now)
+    }
+
+    /// Plans a write, unless the node is busy or the same write is waiting to be retried.
+    pub fn write(&mut self, piece: Piece<'a>, step: Step) {
+        let ends = matches!(step, Step::Delete(_) | Step::Fail(_));
+        if ends
+            && self.ended.insert(&piece.entry.node.uid)
+            && matches!(step, Step::Delete(_))
+            && piece.node.is_charged()
+        {
+            self.draining.add(&piece.limits(self.snapshot), &piece.node.charge);
+        }
+        if self.may_write(piece, &step) {
+            self.written.insert(&piece.entry.node.uid);
+            self.actions.push(Action::Write(Arc::clone(piece.entry), step));
+        }
+    }
+
+    /// Plans any other action, unless it is running or resting.
+    pub fn act(&mut self, action: Action) {
+        if self.ledger.is_due(&action, self.snapshot, self.now) {
+            self.actions.push(action);
+        }
+    }
+}
+
+impl<'a> Piece<'a> {
+    pub fn limits(&self, snapshot: &'a Snapshot) -> Vec<Limit<'a>> {
+        usage::limits(&snapshot.catalog, &self.policy.pool, self.node.user.as_ref())
+    }
+
+    /// Whether the keeper answers for its start: the plugin asked for it, or it is warm.
+    pub fn is_managed(&self) -> bool {
+        self.tenure == Tenure::Warm || (self.tenure == Tenure::Leased && self.node.ticket.is_some())
+    }
+
+    pub fn is_launching(&self) -> bool {
+        let node = self.node;
+        self.is_managed()
+            && !node.gated
+            && !node.deleting
+            && node.failure.is_none()
+            && node.ready_at.is_none()
+            && matches!(node.health, Health::Starting(_))
+    }
+}
+
+pub fn governs(snapshot: &Snapshot, policy: &Policy) -> bool {
+    let pool = &policy.pool;
+    snapshot
+        .namespaces
+        .get(pool.namespace())
+        .is_some_and(|namespace| namespace.pool == pool.name() && namespace.sandbox.is_none())
+        && snapshot.catalog.pool_in(pool.namespace()).is_some_and(|owner| owner.pool.name() == pool.name())
+}

@@ -1,0 +1,44 @@
+//! The keeper's decisions. [`plan`] turns a snapshot into actions; the webhook carries them out and tells the [`Ledger`].
+//!
+//! The keeper may die between any two writes, so nothing here depends on a step that the objects do not show. The
+//! ledger only makes it more careful: it counts writes that the watches have not shown yet, and spaces out retries.
+
+mod action;
+mod board;
+mod ledger;
+mod pools;
+mod queue;
+mod requests;
+mod sandboxes;
+mod upkeep;
+mod warm;
+mod writes;
+
+pub use action::{Action, Chore, Event, PoolStep, Step, Why};
+use jiff::Timestamp;
+pub use ledger::{Ledger, Outcome, Receipt};
+pub use writes::patch;
+
+use crate::snapshot::Snapshot;
+
+/// What to do next. Call [`Ledger::observe`] with the same snapshot first.
+pub fn plan(snapshot: &Snapshot, ledger: &Ledger, now: Timestamp) -> Vec<Action> {
+    // 1. Lay out every node as it will be once our own writes show, and sum up what is in use.
+    let mut board = board::Board::new(snapshot, ledger, now);
+    // 2. Make sure that no earlier write, an old keeper's or one of ours that timed out, can still land.
+    let fenced = upkeep::fence(&mut board);
+    // 3. End, fail, furnish and mark the nodes that are ours.
+    upkeep::run(&mut board);
+    sandboxes::run(&mut board);
+    // 4. Open gates in queue order, but only while all usage is known.
+    if fenced && snapshot.unlisted.is_empty() {
+        let queue = queue::serve(&mut board);
+        // 5. Keep warm nodes with whatever room is left.
+        warm::run(&mut board, &queue);
+        // 6. Say how things stand.
+        pools::report(&mut board, &queue);
+    }
+    // 7. Set pools up and take them down.
+    pools::run(&mut board);
+    board.actions
+}

@@ -1,0 +1,125 @@
+//! The life of a pool, and the status of pools and quotas.
+
+use super::{
+    Action, Outcome, PoolStep,
+    board::{Board, Piece},
+    queue::Queue,
+    warm,
+};
+use crate::{
+    Amounts, Span,
+    amounts::NODES,
+    api::{Condition, LabelStatus, Pool, PoolQuotaStatus, PoolStatus},
+    catalog::Policy,
+    keys,
+    node::{State, Tenure},
+    usage::Scope,
+};
+
+/// A pool that is being deleted waits this long for nodes that are already terminating, then goes without them.
+const LAST_NODES: Span = Span::minutes(2);
+
+pub fn run(board: &mut Board) {
+    let snapshot = board.snapshot;
+    for policy in snapshot.catalog.pools() {
+        let pool = &policy.pool;
+        let step = match &pool.metadata.deletion_timestamp {
+            None if snapshot.is_listed(pool.namespace()) => PoolStep::SetUp,
+            Some(since) if pool.metadata.finalizers.iter().flatten().any(|name| name == keys::FINALIZER) => {
+                let patient = board.now < LAST_NODES.after(since.0);
+                let remains = |piece: &Piece| match piece.tenure {
+                    Tenure::Plain => piece.entry.node.gated && !piece.node.deleting && patient,
+                    _ => !piece.entry.node.deleting || patient,
+                };
+                let withdrawn = board.ledger.pool_outcome(pool, &PoolStep::Withdraw) == Some(&Outcome::Done)
+                    || board.ledger.has_tried(pool, &PoolStep::Finish);
+                match withdrawn {
+                    false => PoolStep::Withdraw,
+                    true if snapshot.is_listed(pool.namespace()) && !pieces(board, pool).iter().any(remains) => {
+                        PoolStep::Finish
+                    }
+                    true => continue,
+                }
+            }
+            _ => continue,
+        };
+        board.act(Action::Pool(pool.name().to_owned(), step));
+    }
+}
+
+fn pieces<'a, 'b>(board: &'b Board<'a>, pool: &Pool) -> &'b [Piece<'a>] {
+    let found = board.pools.binary_search_by_key(&pool.name(), |(policy, _)| policy.pool.name());
+    found.map_or(&[], |index| &board.pools[index].1)
+}
+
+pub fn report(board: &mut Board, queue: &Queue) {
+    let catalog = &board.snapshot.catalog;
+    let sum = |board: &Board, wanted: &dyn Fn(&Scope) -> bool| {
+        let mut used = Amounts::default();
+        board.found.iter().filter(|(scope, _)| wanted(scope)).for_each(|(_, amounts)| used.add(amounts));
+        (u32::try_from(used.of(NODES).ceil()).ok(), used)
+    };
+    for policy in catalog.pools() {
+        let pool = &policy.pool;
+        let (nodes, used) = sum(board, &|scope| matches!(scope, Scope::Pool(name) if name == pool.name()));
+        let status = PoolStatus {
+            conditions: condition(board, policy).map_or_else(|| pool.status.conditions.clone(), |ready| vec![ready]),
+            namespace: pool.namespace().to_owned(),
+            queued: Some(queue.lengths.get(pool.name()).copied().unwrap_or(0)),
+            labels: labels(board, policy),
+            used,
+            nodes,
+        };
+        if status != pool.status && !status.conditions.is_empty() {
+            board.act(Action::Pool(pool.name().to_owned(), PoolStep::Status(status)));
+        }
+    }
+    for (name, quota) in &catalog.quotas {
+        let (nodes, used) = sum(board, &|scope| matches!(scope, Scope::Quota(of, _) if of == name));
+        let status = PoolQuotaStatus { used, nodes };
+        if status != quota.status {
+            board.act(Action::QuotaStatus(name.clone(), status));
+        }
+    }
+}
+
+/// `None` while this keeper does not know yet.
+fn condition(board: &Board, policy: &Policy) -> Option<Condition> {
+    let pool = &policy.pool;
+    let (status, reason, message) = match board.ledger.pool_outcome(pool, &PoolStep::SetUp) {
+        _ if pool.is_deleting() => ("False", "Deleting", "the pool is being deleted"),
+        Some(Outcome::Done) if super::board::governs(board.snapshot, policy) => {
+            ("True", "Serving", "its users can request nodes")
+        }
+        Some(Outcome::Hopeless(cause)) => ("False", "NamespaceUnavailable", cause.as_str()),
+        Some(Outcome::Refused(cause)) => ("False", "SetUpFailed", cause.as_str()),
+        _ => return None,
+    };
+    let since = pool.ready_condition().filter(|old| old.status == status).map(|old| old.last_transition_time.clone());
+    Some(Condition {
+        r#type: "Ready".into(),
+        status: status.into(),
+        reason: reason.into(),
+        message: message.into(),
+        observed_generation: pool.metadata.generation.unwrap_or_default(),
+        last_transition_time: since.unwrap_or_else(|| format!("{:.0}", board.now)),
+    })
+}
+
+fn labels(board: &Board, policy: &Policy) -> Vec<LabelStatus> {
+    let pool = &policy.pool;
+    let warm: Vec<_> = pieces(board, pool)
+        .iter()
+        .filter(|piece| piece.tenure == Tenure::Warm && piece.node.state() == State::Ready)
+        .collect();
+    let statuses = policy.offers().map(|offer| {
+        let name = offer.label.name.clone();
+        let ready = warm.iter().filter(|piece| piece.node.label.as_ref() == Some(&name)).count();
+        let setback =
+            board.ledger.setbacks.get(&(pool.name().to_owned(), name.clone())).filter(|_| offer.label.min_ready > 0);
+        let problem = warm::obstacle(board.snapshot, offer)
+            .or(setback.map(|setback| format!("warm nodes fail: {}", setback.problem)));
+        LabelStatus { name, ready: u32::try_from(ready).unwrap_or(u32::MAX), problem: problem.unwrap_or_default() }
+    });
+    statuses.filter(|status| status.ready > 0 || !status.problem.is_empty()).collect()
+}

@@ -1,0 +1,119 @@
+//! The life of each leased or warm node, apart from its gate.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{
+    Action, Chore, Step, Why,
+    board::{Board, Piece},
+};
+use crate::{
+    Span,
+    node::{Failure, FailureKind, HEARTBEAT_LAPSE, Health, Tenure},
+};
+
+/// A node that never started has no logs to keep, yet takes room; this is long enough for its client to read why.
+const KEEP_UNSTARTED: Span = Span(60);
+
+/// Returns whether every write of an earlier keeper is ruled out.
+pub fn fence(board: &mut Board) -> bool {
+    let mut fenced = true;
+    for piece in board.pieces().filter(|piece| piece.pending).collect::<Vec<_>>() {
+        let Some(pending) = board.ledger.pending.get(&piece.node.uid) else { continue };
+        fenced &= !pending.inherited;
+        if pending.unsure {
+            board.act(Action::Write(Arc::clone(piece.entry), Step::Fence));
+        }
+    }
+    fenced
+}
+
+pub fn run(board: &mut Board) {
+    let ours = board.pieces().filter(|piece| piece.tenure != Tenure::Plain && !piece.node.deleting && !piece.pending);
+    for piece in ours.collect::<Vec<_>>() {
+        let node = piece.node;
+        if let Some(why) = reason_to_end(board, piece) {
+            board.write(piece, Step::Delete(why));
+            continue;
+        }
+        if let Some((kind, message)) = new_failure(board, piece) {
+            let step = match piece.tenure {
+                Tenure::Warm => Step::Delete(Why::WarmFailed(message)),
+                _ => Step::Fail(Failure { kind, message, at: board.now }),
+            };
+            board.write(piece, step);
+            if piece.tenure == Tenure::Warm {
+                continue;
+            }
+        }
+        // A node that has died is still furnished, so that its holder can read its logs.
+        if !node.gated
+            && !node.is_furnished()
+            && (node.failure.is_none() || node.sandbox.is_none() || node.access.is_some())
+        {
+            board.act(Action::Chore(Arc::clone(piece.entry), Chore::Furnish));
+        } else if node.hold.is_some() && node.held_since.is_none() {
+            board.write(piece, Step::MarkHeld);
+        } else if !node.gated && node.health == Health::Ready && node.ready_at.is_none() && node.failure.is_none() {
+            board.write(piece, Step::MarkReady);
+        } else if !node.gated && node.waiting.is_some() && node.growth().is_none() {
+            board.write(piece, Step::Wait(None));
+        }
+    }
+}
+
+fn reason_to_end(board: &Board, piece: Piece) -> Option<Why> {
+    let (node, pool) = (piece.node, &piece.policy.pool);
+    let passed = |span: Span, since: Timestamp| board.now >= span.after(since);
+    let expired = node.expires(&pool.spec.lease).is_some_and(|end| board.now >= end);
+    if pool.is_deleting() {
+        return Some(Why::PoolDeleted);
+    }
+    if node.hold.is_some() {
+        return expired.then_some(Why::HoldEnded);
+    }
+    // While there was no keeper, the client's beats may have been refused.
+    if node.heartbeat.is_some() && passed(HEARTBEAT_LAPSE, piece.entry.renewed.max(board.ledger.elected)) {
+        return Some(Why::ClientGone);
+    }
+    if let Some(failure) = &node.failure {
+        let kept = pool.spec.lease.failed_kept();
+        let has_logs = failure.kind == FailureKind::Died || matches!(node.health, Health::Finished(_));
+        return (expired || passed(if has_logs { kept } else { kept.min(KEEP_UNSTARTED) }, failure.at))
+            .then_some(Why::Reaped);
+    }
+    // A launch has its own timeout, and the lease starts when it succeeds.
+    let launching = piece.is_managed() && node.ready_at.is_none();
+    (expired && !launching).then_some(Why::LeaseEnded)
+}
+
+fn new_failure(board: &Board, piece: Piece) -> Option<(FailureKind, String)> {
+    let (node, pool) = (piece.node, &piece.policy.pool);
+    if node.failure.is_some() {
+        return None;
+    }
+    let trouble = board.ledger.trouble(&node.uid);
+    let kind = if node.ready_at.is_some() { FailureKind::Died } else { FailureKind::Launch };
+    match (&node.health, trouble) {
+        (_, Some((cause, true))) => Some((kind, cause.to_owned())),
+        _ if node.gated => None,
+        (Health::Finished(cause), _) => Some((kind, cause.clone())),
+        // A user's own pod may be waiting for an image or a Secret that is still to come.
+        _ if !piece.is_managed() => None,
+        (Health::Stuck { cause, permanent: true }, _) if kind == FailureKind::Launch => {
+            Some((FailureKind::Permanent, cause.clone()))
+        }
+        (Health::Stuck { cause, .. }, _) => Some((kind, cause.clone())),
+        _ if node.ready_at.is_some() => None,
+        (health, _) => {
+            let timeout = pool.spec.launch_timeout.unwrap_or(node.r#type.launch_timeout());
+            let doing = match (trouble, health) {
+                (Some((cause, _)), _) => cause,
+                (None, Health::Starting(doing)) => doing,
+                (None, _) => return None,
+            };
+            (board.now >= timeout.after(node.started?)).then(|| (kind, format!("not ready after {timeout}: {doing}")))
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Warm nodes: which can be handed over, and keeping each label's stock.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::{
+    Action, Outcome, PoolStep, Step, Why,
+    board::{Board, Piece},
+    queue::Queue,
+};
+use crate::{
+    Amounts,
+    catalog::{Offer, Policy},
+    kinds::NodeType,
+    node::{Health, State, Tenure},
+    snapshot::Snapshot,
+    usage,
+};
+
+/// The running warm nodes of one plan.
+#[derive(Default)]
+pub struct Shelf<'a> {
+    /// By pool and label, the best last.
+    idle: BTreeMap<(&'a str, &'a str), Vec<Piece<'a>>>,
+    /// Those that a gated node is marked for, by UID.
+    promised: HashMap<&'a str, Piece<'a>>,
+    /// The UIDs of the promised ones, and of those that this plan has taken.
+    spoken_for: HashSet<&'a str>,
+}
+
+fn stock_key(piece: Piece<'_>) -> (&str, &str) {
+    (piece.policy.pool.name(), piece.node.label.as_deref().unwrap_or_default())
+}
+
+impl<'a> Shelf<'a> {
+    pub fn new(board: &Board<'a>) -> Self {
+        let askers = board.pieces().filter(|piece| piece.node.gated && !board.is_ending(*piece));
+        let mut shelf = Self {
+            spoken_for: askers.filter_map(|piece| piece.node.replaced_by.as_deref()).collect(),
+            ..Self::default()
+        };
+        for piece in
+            board.pieces().filter(|piece| piece.tenure == Tenure::Warm && !piece.node.gated && !board.is_ending(*piece))
+        {
+            if shelf.spoken_for.contains(piece.node.uid.as_str()) {
+                shelf.promised.insert(&piece.node.uid, piece);
+            } else {
+                shelf.idle.entry(stock_key(piece)).or_default().push(piece);
+            }
+        }
+        for stock in shelf.idle.values_mut() {
+            stock.sort_by_key(|piece| (piece.node.state() == State::Ready, std::cmp::Reverse(piece.node.created)));
+        }
+        shelf
+    }
+
+    /// The warm node that `asker` is marked for, if it can still serve. It is given out once.
+    pub fn promised(&mut self, board: &Board, uid: &str, asker: Piece) -> Option<Piece<'a>> {
+        self.promised.remove(uid).filter(|warm| can_serve(board, *warm, asker))
+    }
+
+    pub fn take(&mut self, board: &Board, asker: Piece<'a>) -> Option<Piece<'a>> {
+        let stock = self.idle.get_mut(&stock_key(asker))?;
+        let warm = stock.remove(stock.iter().rposition(|warm| can_serve(board, *warm, asker))?);
+        self.spoken_for.insert(&warm.node.uid);
+        Some(warm)
+    }
+
+    /// The least useful idle node that `wanted` accepts.
+    pub fn take_any(&mut self, wanted: impl Fn(Piece<'a>) -> bool) -> Option<Piece<'a>> {
+        self.idle.values_mut().find_map(|stock| Some(stock.remove(stock.iter().position(|warm| wanted(*warm))?)))
+    }
+
+    pub fn put_back(&mut self, warm: Piece<'a>) {
+        self.spoken_for.remove(warm.node.uid.as_str());
+        self.idle.entry(stock_key(warm)).or_default().push(warm);
+    }
+}
+
+/// One that is still starting serves too, since it is ahead of a cold start.
+fn can_serve(board: &Board, warm: Piece, asker: Piece) -> bool {
+    let (offered, asked) = (warm.node, asker.node);
+    asker.is_managed()
+        && stock_key(warm) == stock_key(asker)
+        && offered.fingerprint == asked.fingerprint
+        && offered.charge == asked.charge
+        && !asked.wants_credentials
+        && asked.hold.is_none()
+        && is_current(board, warm)
+        && (offered.health == Health::Ready
+            || (offered.ready_at.is_none() && matches!(offered.health, Health::Starting(_))))
+}
+
+fn is_current(board: &Board, warm: Piece) -> bool {
+    warm.policy.offer(stock_key(warm).1).is_some_and(|offer| {
+        let too_old =
+            offer.label.max_ready_age.zip(warm.node.ready_at).is_some_and(|(age, since)| board.now >= age.after(since));
+        warm.node.fingerprint.as_ref() == Some(&offer.fingerprint) && !too_old
+    })
+}
+
+/// Why no node of a label can start, whatever the room.
+pub fn obstacle(snapshot: &Snapshot, offer: &Offer) -> Option<String> {
+    if matches!(offer.label.node_type(), NodeType::Vm | NodeType::Cluster) && !snapshot.has_kubevirt {
+        return Some(
+            "KubeVirt is not installed in this cluster; install it, and this label works with no restart".into(),
+        );
+    }
+    offer.worker_charge(&snapshot.catalog).and_then(|_| offer.base_charge(&snapshot.catalog)).err()
+}
+
+pub fn run<'a>(board: &mut Board<'a>, queue: &Queue<'a>) {
+    let mut stocks: HashMap<_, Vec<_>> = HashMap::new();
+    for piece in board.pieces().filter(|piece| piece.tenure == Tenure::Warm).collect::<Vec<_>>() {
+        if !board.is_ending(piece) && !is_current(board, piece) {
+            board.write(piece, Step::Delete(Why::WarmOutdated));
+        }
+        stocks.entry(stock_key(piece)).or_default().push(piece);
+    }
+    let policies: Vec<_> =
+        board.pools.iter().map(|(policy, _)| *policy).filter(|policy| !policy.pool.is_deleting()).collect();
+    for policy in policies {
+        let mut launching = queue.launching.get(policy.pool.name()).copied().unwrap_or(0);
+        for offer in policy.offers() {
+            let stock = stocks.remove(&(policy.pool.name(), offer.label.name.as_str())).unwrap_or_default();
+            if offer.label.min_ready > 0 || !stock.is_empty() {
+                keep(board, queue, policy, offer, &stock, &mut launching);
+            }
+        }
+    }
+}
+
+fn keep<'a>(
+    board: &mut Board<'a>,
+    queue: &Queue,
+    policy: &'a Policy,
+    offer: &Offer,
+    stock: &[Piece<'a>],
+    launching: &mut u32,
+) {
+    let (pool, label) = (&policy.pool, &offer.label);
+    let target = label.min_ready as usize;
+    let mut live: Vec<_> = stock
+        .iter()
+        .copied()
+        .filter(|piece| !board.is_ending(*piece) && !queue.shelf.spoken_for.contains(piece.node.uid.as_str()))
+        .collect();
+    live.sort_by_key(|piece| (piece.node.gated, piece.node.state() != State::Ready, piece.node.created));
+    for surplus in live.drain(target.min(live.len())..) {
+        board.write(surplus, Step::Delete(Why::WarmSurplus));
+    }
+
+    let limits = usage::limits(&board.snapshot.catalog, pool, None);
+    let anyone_waits = queue.lengths.contains_key(pool.name())
+        || queue.blocked.keys().any(|(scope, _)| limits.iter().any(|limit| limit.scope == *scope));
+    if anyone_waits {
+        return;
+    }
+    let mut make_room = |board: &mut Board, charge: &Amounts| {
+        let fits = board.usage.shortfalls(&limits, charge).is_empty()
+            && pool.spec.max_launching.is_none_or(|cap| *launching < cap);
+        if fits {
+            board.usage.add(&limits, charge);
+            *launching += 1;
+        }
+        fits
+    };
+    for piece in live.into_iter().filter(|piece| piece.node.gated) {
+        if make_room(board, &piece.node.charge) {
+            board.write(piece, Step::Open);
+        }
+    }
+
+    let ledger = board.ledger;
+    let setback = ledger.setbacks.get(&(pool.name().to_owned(), label.name.clone()));
+    let unseen =
+        ledger.stocked.iter().filter(|((of, _), stocked)| of == pool.name() && stocked.label == label.name).count();
+    // Those on their way out count too, so a label that cannot start never has more than its target. After a failure,
+    // one node tries alone.
+    let working = stock.iter().filter(|piece| piece.node.ready_at.is_some()).count();
+    let wanted = if setback.is_some() { target.min(working + 1) } else { target }.saturating_sub(stock.len() + unseen);
+    let may_try = setback.is_none_or(|setback| board.now >= setback.not_before)
+        && ledger.pool_outcome(pool, &PoolStep::SetUp) == Some(&Outcome::Done);
+    if wanted == 0 || !may_try || obstacle(board.snapshot, offer).is_some() {
+        return;
+    }
+    let Ok(charge) = offer.charge(&board.snapshot.catalog) else { return };
+    for nth in 0..unseen + wanted {
+        if make_room(board, &charge) && nth >= unseen {
+            let id = ledger.fresh_id(&label.name, board.actions.len());
+            board.act(Action::Stock { pool: pool.name().to_owned(), label: label.name.clone(), id });
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! The patch that each step sends, and the node as it will be afterwards.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::Step;
+use crate::{
+    admission::identity_labels,
+    api::{Phase, SandboxStatus},
+    ask::Ask,
+    catalog::Catalog,
+    json::{Json, to_text, to_value},
+    keys,
+    kinds::{Kind, pod, vm},
+    names,
+    node::{Node, Tenure},
+};
+
+/// A merge patch (strategic for a pod) that carries its own preconditions. `None` for a delete.
+pub fn patch(catalog: &Catalog, node: &Node, step: &Step, epoch: &str, now: Timestamp) -> Option<Value> {
+    let annotate = |key: &str, value: Value| json!({"metadata": {"annotations": {key: value}}});
+    let mut patch = match step {
+        Step::Delete(_) => return None,
+        // With the version in it, so that it is a change even the second time.
+        Step::Fence => annotate(keys::EPOCH, format!("{epoch}/{}", node.version).into()),
+        Step::Open => open(node, now),
+        Step::Replace(warm) => annotate(keys::REPLACED_BY, warm.node.uid.as_str().into()),
+        Step::Unreplace => annotate(keys::REPLACED_BY, Value::Null),
+        Step::Claim(asker) => claim(catalog, node, &asker.node, now)?,
+        Step::Grow => {
+            let mut patch = annotate(keys::WAITING, Value::Null);
+            patch["status"] = json!({"workers": node.sandbox.as_ref()?.workers_wanted});
+            patch
+        }
+        Step::Wait(waiting) => annotate(keys::WAITING, waiting.as_ref().map(to_text).into()),
+        Step::MarkReady => annotate(keys::READY_AT, stamp(now)),
+        Step::MarkHeld => annotate(keys::HELD_SINCE, stamp(now)),
+        Step::Fail(failure) => annotate(keys::FAILURE, to_text(failure).into()),
+        Step::Report(status) => json!({"status": status.as_patch()}),
+    };
+    patch["metadata"]["uid"] = node.uid.as_str().into();
+    patch["metadata"]["resourceVersion"] = node.version.as_str().into();
+    Some(patch)
+}
+
+fn stamp(now: Timestamp) -> Value {
+    format!("{now:.3}").into()
+}
+
+fn open(node: &Node, now: Timestamp) -> Value {
+    let mut patch = match node.kind() {
+        Kind::Pod => pod::opening(),
+        Kind::Vm => vm::opening(node.run_strategy.as_deref().unwrap_or("Once")),
+        Kind::Sandbox => {
+            let workers = node
+                .sandbox
+                .as_ref()
+                .map(|sandbox| sandbox.workers_wanted)
+                .filter(|_| node.r#type == crate::kinds::NodeType::Cluster);
+            let status = SandboxStatus {
+                namespace: node.work_namespace(),
+                phase: Some(Phase::Building),
+                workers,
+                ..SandboxStatus::default()
+            };
+            json!({"metadata": {"finalizers": [keys::FINALIZER]}, "status": status})
+        }
+    };
+    patch["metadata"]["labels"][keys::NODE_ID] = names::label_unique(&node.id).into();
+    patch["metadata"]["annotations"][keys::STARTED] = stamp(now);
+    patch["metadata"]["annotations"][keys::WAITING] = Value::Null;
+    patch
+}
+
+fn claim(catalog: &Catalog, warm: &Node, asker: &Node, now: Timestamp) -> Option<Value> {
+    let (user, ticket) = (asker.user.as_ref()?, asker.ticket.as_deref()?);
+    let pool = &catalog.pool_in(&warm.namespace)?.pool;
+    let label = pool.label(warm.label.as_deref()?)?;
+    // A dynamic label that this request cannot fill must not keep the warm value.
+    let mut labels: Value = label.dynamic_labels.keys().map(|key| (key.clone(), Value::Null)).collect();
+    for (key, value) in identity_labels(catalog, pool, label, &warm.id, Some(user), Some(ticket), asker.tags.clone()) {
+        labels[key] = value.into();
+    }
+    labels[keys::WARM] = Value::Null;
+    labels[keys::REQUEST] = to_value(&ticket.key);
+    let mut annotations = Ask::of(asker, ticket).annotations();
+    annotations[keys::HOLDER] = user.username.as_str().into();
+    annotations[keys::GROUPS] = to_text(&user.groups).into();
+    annotations[keys::STARTED] = stamp(now);
+    Some(json!({"metadata": {"labels": labels, "annotations": annotations}}))
+}
+
+/// The node as planning must take it while the write may be on its way. `None` if it would change no decision.
+pub(super) fn assume(node: &Node, step: &Step, now: Timestamp) -> Option<Node> {
+    let mut node = node.clone();
+    match step {
+        Step::Open => (node.gated, node.started) = (false, Some(now)),
+        Step::Replace(warm) => node.replaced_by = Some(warm.node.uid.clone()),
+        Step::Claim(asker) => {
+            (node.tenure, node.started) = (Tenure::Leased, Some(now));
+            node.user.clone_from(&asker.node.user);
+            node.ticket.clone_from(&asker.node.ticket);
+        }
+        Step::Grow => {
+            node.charge.add(&node.growth()?);
+            let sandbox = node.sandbox.as_mut()?;
+            sandbox.status.workers = Some(sandbox.workers_wanted);
+        }
+        Step::Delete(_) => (node.deleting, node.due_gone) = (true, Some(now)),
+        _ => return None,
+    }
+    Some(node)
+}
+
+impl SandboxStatus {
+    /// As a merge patch that also clears what is empty now.
+    pub fn as_patch(&self) -> Value {
+        let mut patch = json!({"message": null, "address": null, "host": null, "members": null});
+        for (field, value) in to_value(self).entries() {
+            patch[field] = value.clone();
+        }
+        patch
+    }
+}
