@@ -45,7 +45,10 @@ impl Dialect {
 }
 
 fn go_number(word: &str) -> Option<Number> {
-    if word.starts_with("._") {
+    // Go drops every underscore, unless the word opens with a point: then they must stand between digits.
+    let between_digits =
+        |(at, _)| [at - 1, at + 1].iter().all(|at: &usize| word.as_bytes().get(*at).is_some_and(u8::is_ascii_digit));
+    if word.starts_with('.') && !word.match_indices('_').all(between_digits) {
         return None;
     }
     let word = word.replace('_', "").to_ascii_lowercase();

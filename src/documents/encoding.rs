@@ -17,7 +17,8 @@ pub fn decode(name: &str, bytes: &[u8]) -> Result<String, Error> {
             let cause = "found a NUL byte: this is not text, or is UTF-16 with no byte order mark; save it as UTF-8";
             Err(Fault::new(last_line(&text[..at]), cause).of(name))
         }
-        None => Ok(text),
+        // Files joined with `cat` keep each one's byte order mark.
+        None => Ok(text.replace("\n\u{feff}", "\n")),
     }
 }
 

@@ -1,0 +1,54 @@
+//! The drivers of Nodepool that run on Kubernetes.
+
+use crate::import::{entry::Entry, report::suggestion};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Driver {
+    /// A namespace for each node.
+    Kubernetes,
+    /// A project for each node.
+    Openshift,
+    /// Pods in one namespace.
+    OpenshiftPods,
+    /// KubeVirt VMs in one namespace.
+    OpenshiftVms,
+}
+
+const OURS: [(&str, Driver); 4] = [
+    ("kubernetes", Driver::Kubernetes),
+    ("openshift", Driver::Openshift),
+    ("openshiftpods", Driver::OpenshiftPods),
+    ("openshiftvms", Driver::OpenshiftVms),
+];
+const OTHERS: [&str; 8] = ["openstack", "aws", "azure", "gce", "ibmvpc", "static", "metastatic", "fake"];
+
+impl Driver {
+    pub fn named(name: &str) -> Option<Self> {
+        OURS.iter().find(|(known, _)| *known == name).map(|(_, driver)| *driver)
+    }
+
+    /// The provider's driver, or a finding that says why it has none of these.
+    pub fn of(name: &str, provider: &Entry) -> Option<Self> {
+        let skipped = |driver: &str| format!("provider {name:?} is skipped: {driver} does not run on Kubernetes");
+        let Some(entry) = provider.get("driver") else {
+            if provider.get("context").is_some() {
+                return provider.refuse("it has a context but no driver, which means openstack");
+            }
+            provider.note(skipped("the default driver, openstack,"));
+            return None;
+        };
+        let driver = entry.text()?;
+        if OTHERS.contains(&driver) {
+            entry.note(skipped(&format!("the driver {driver}")));
+            return None;
+        }
+        Self::named(driver).or_else(|| {
+            let known = OURS.iter().map(|(name, _)| *name).chain(OTHERS);
+            entry.refuse(format!("unknown driver {driver:?}{}", suggestion(driver, known)))
+        })
+    }
+
+    pub fn shares_a_namespace(self) -> bool {
+        matches!(self, Self::OpenshiftPods | Self::OpenshiftVms)
+    }
+}
