@@ -1,1 +1,53 @@
+//! Drives `kubectl` and `kubectl nodepool` as processes, against the lab alone.
+//!
+//! ```ignore
+//! let Some(lab) = Lab::with_containers() else { return };
+//! let pool = lab.pool(json!({"limits": {"nodes": 2}, "labels": [pod_label("small")]}));
+//! let (alice, bob) = (pool.user("alice"), pool.user("bob"));
+//! let id = alice.request("small");
+//! assert_eq!(alice.nodepool(format!("exec {id} -- sh -c 'echo hi'")).ok(), "hi");
+//! bob.kubectl(format!("delete pod {id}")).fails("held by");
+//! ```
 
+mod actor;
+mod call;
+mod lab;
+mod pool;
+
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
+pub use actor::Actor;
+pub use call::{Call, Outcome, Running};
+pub use lab::{Applied, Lab};
+pub use pool::{IMAGE, TestPool, pod_label};
+
+/// How long anything may take on a small, busy machine. Nothing that passes waits this long.
+pub const PATIENCE: Duration = Duration::from_mins(3);
+
+/// A DNS label that no other test, and no earlier run, uses.
+pub fn unique(stem: &str) -> String {
+    nodepool::names::node_id(stem, rand::random())
+}
+
+/// Waits until `holds` is true.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}
+
+/// Waits until `look` finds something, and returns it.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(start.elapsed() < PATIENCE, "waited {PATIENCE:?} in vain for: {what}");
+        // Each look starts a process, so long waits look less often.
+        thread::sleep((start.elapsed() / 4).clamp(Duration::from_millis(50), Duration::from_secs(1)));
+    }
+}

@@ -1,0 +1,227 @@
+//! Files to and from a node, as tar streams. A node is not trusted: nothing it sends lands outside the destination.
+
+use std::{
+    fs,
+    io::{self, Read, Write},
+    path::{Component, Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use tar::{Archive, Builder, Entry, EntryType};
+use tokio::{io::duplex, task::spawn_blocking};
+use tokio_util::io::SyncIoBridge;
+
+use super::Shell;
+use crate::{console, exit::Exit};
+
+const PIPE: usize = 256 * 1024;
+const RECEIVE_FOLDER: &str = r#"mkdir -p -- "$1" && cd -- "$1" && exec tar -xof -"#;
+const RECEIVE_FILE: &str = r#"to=$1; case $to in */) to=$to$2;; *) [ ! -d "$to" ] || to=$to/$2;; esac
+mkdir -p -- "$(dirname -- "$to")" && cat >"$to" && { [ ! -f "$to" ] || chmod -- "$3" "$to"; }"#;
+const SEND: &str = r#"if [ -d "$1" ]; then cd -- "$1" && exec tar -cf - .
+elif [ -e "$1" ]; then cd -- "$(dirname -- "$1")" && exec tar -chf - "./$(basename -- "$1")"
+else echo "no such file or folder" >&2; exit 1; fi"#;
+
+/// A folder's contents go into `remote`. A file becomes `remote`, or goes into it if that is a folder.
+pub async fn upload(shell: &Shell, local: &Path, remote: &str) -> Result<()> {
+    let context = || format!("cannot copy {} to {remote}", local.display());
+    let metadata = fs::metadata(local).with_context(context)?;
+    if !metadata.is_dir() {
+        let mut file = tokio::fs::File::open(local).await.with_context(context)?;
+        let name = local.file_name().unwrap_or_default().to_string_lossy();
+        let arguments = [remote, &name, &format!("{:o}", mode(&metadata))];
+        return shell
+            .script(RECEIVE_FILE, &arguments, Some(&mut file), &mut tokio::io::sink())
+            .await
+            .with_context(context);
+    }
+    let (mut archive, writer) = duplex(PIPE);
+    let (folder, writer) = (local.to_owned(), SyncIoBridge::new(writer));
+    let packing = spawn_blocking(move || pack(&folder, writer));
+    let sent = shell.script(RECEIVE_FOLDER, &[remote], Some(&mut archive), &mut tokio::io::sink()).await;
+    drop(archive);
+    // A broken pipe only says that the node stopped reading, and `sent` says why.
+    let packed =
+        packing.await?.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) });
+    packed.map_err(anyhow::Error::from).and(sent).with_context(context)
+}
+
+/// The mirror of [`upload`].
+pub async fn download(shell: &Shell, remote: &str, local: &Path) -> Result<()> {
+    let (reader, mut archive) = duplex(PIPE);
+    let (reader, destination) = (SyncIoBridge::new(reader), local.to_owned());
+    let name = remote.rsplit('/').next().unwrap_or_default().to_owned();
+    let unpacking = spawn_blocking(move || unpack(reader, &destination, &name));
+    let received = shell.script(SEND, &[remote], None, &mut archive).await;
+    drop(archive);
+    let outcome = match (received, unpacking.await?) {
+        // Unpacking failed first, and closed the pipe.
+        (Err(closed), Err(cause))
+            if closed.downcast_ref::<Exit>().is_some_and(|it| it.code == crate::exit::CLOSED_PIPE) =>
+        {
+            Err(cause)
+        }
+        (received, unpacked) => received.and(unpacked),
+    };
+    outcome.with_context(|| format!("cannot copy {remote} to {}", local.display()))
+}
+
+#[cfg(unix)]
+fn mode(metadata: &fs::Metadata) -> u32 {
+    std::os::unix::fs::PermissionsExt::mode(&metadata.permissions()) & 0o777
+}
+
+#[cfg(not(unix))]
+fn mode(_: &fs::Metadata) -> u32 {
+    0o644
+}
+
+fn pack(folder: &Path, writer: impl Write) -> io::Result<()> {
+    let mut builder = Builder::new(io::BufWriter::with_capacity(PIPE, writer));
+    builder.follow_symlinks(false);
+    // BusyBox's tar cannot read sparse entries.
+    builder.sparse(false);
+    let mut folders = vec![PathBuf::new()];
+    while let Some(parent) = folders.pop() {
+        for entry in fs::read_dir(folder.join(&parent))? {
+            let entry = entry?;
+            let (name, kind) = (parent.join(entry.file_name()), entry.file_type()?);
+            if kind.is_dir() {
+                folders.push(name.clone());
+            } else if !kind.is_file() && !kind.is_symlink() {
+                console::warn(format!("skipping {}, which is not a file, a folder or a link", entry.path().display()));
+                continue;
+            }
+            let named = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", name.display()));
+            builder.append_path_with_name(entry.path(), &name).map_err(named)?;
+        }
+    }
+    builder.into_inner()?.flush()
+}
+
+/// An archive that opens with `./` is a folder; any other is one file, whose name is not the node's to choose.
+fn unpack(reader: impl Read, destination: &Path, file_name: &str) -> Result<()> {
+    let mut archive = Archive::new(reader);
+    let mut entries = archive.entries()?;
+    let mut first = entries.next().context("the node sent nothing")??;
+    if first.header().entry_type().is_dir() {
+        fs::create_dir_all(destination)?;
+        entries.try_for_each(|entry| unpack_entry(&mut entry?, destination))?;
+    } else {
+        ensure!(first.header().entry_type().is_file(), "it is not a file or a folder");
+        let into_folder = destination.is_dir() || destination.to_string_lossy().ends_with(std::path::is_separator);
+        let path = if into_folder { destination.join(file_name) } else { destination.to_owned() };
+        let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        fs::create_dir_all(parent)?;
+        if fs::metadata(&path).is_ok_and(|existing| !existing.is_file()) {
+            // Such as /dev/stdout, which must be written to and not replaced.
+            io::copy(&mut first, &mut fs::File::create(&path)?)?;
+        } else {
+            // What is there stays until the whole file has come.
+            let staging = tempfile::tempdir_in(parent)?;
+            first.unpack(staging.path().join("file"))?;
+            fs::rename(staging.path().join("file"), path)?;
+        }
+    }
+    io::copy(&mut archive.into_inner(), &mut io::sink())?;
+    Ok(())
+}
+
+fn unpack_entry(entry: &mut Entry<impl Read>, root: &Path) -> Result<()> {
+    let path = entry.path()?.into_owned();
+    let Some(parts) = plain_parts(&path) else {
+        bail!("the node sent {}, which is outside the destination", path.display())
+    };
+    let kind = entry.header().entry_type();
+    let mut folder = root.to_owned();
+    for part in &parts[..parts.len().saturating_sub(usize::from(!kind.is_dir()))] {
+        folder.push(part);
+        ensure!(!folder.is_symlink(), "the node sent {}, which goes through a link", path.display());
+    }
+    match kind {
+        // With our own permissions, so that what is in it can be written, now and by a later copy.
+        EntryType::Directory => fs::create_dir_all(folder)?,
+        EntryType::Symlink if !stays_inside(&entry.link_name()?.unwrap_or_default(), parts.len().saturating_sub(1)) => {
+            console::warn(format!("skipping the link {}, which points outside the destination", path.display()));
+        }
+        EntryType::Link => {
+            let original = entry.link_name()?.unwrap_or_default().into_owned();
+            ensure!(
+                plain_parts(&original).is_some(),
+                "the node sent {}, a link to outside the destination",
+                path.display()
+            );
+            let _ = fs::remove_file(root.join(&path));
+            entry.unpack_in(root)?;
+        }
+        EntryType::Regular | EntryType::Symlink => drop(entry.unpack_in(root)?),
+        _ => console::warn(format!("skipping {}, which is not a file, a folder or a link", path.display())),
+    }
+    Ok(())
+}
+
+/// The names that a relative path is made of; `None` if it has a root or `..`.
+fn plain_parts(path: &Path) -> Option<Vec<&std::ffi::OsStr>> {
+    let parts = path.components().filter(|part| *part != Component::CurDir);
+    parts.map(|part| if let Component::Normal(name) = part { Some(name) } else { None }).collect()
+}
+
+/// Whether a link `depth` folders down stays inside. `..` may only lead, for after a link it could go anywhere.
+fn stays_inside(target: &Path, depth: usize) -> bool {
+    let parts: Vec<_> = target.components().filter(|part| *part != Component::CurDir).collect();
+    let ups = parts.iter().take_while(|part| **part == Component::ParentDir).count();
+    ups <= depth && parts[ups..].iter().all(|part| matches!(part, Component::Normal(_)))
+}
+
+#[cfg(test)]
+#[cfg(unix)]
+mod tests {
+    use tar::Header;
+
+    use super::*;
+
+    /// An archive of a folder, with names written as given: the builder itself refuses odd ones.
+    fn archive(entries: &[(EntryType, &str, &str)]) -> Vec<u8> {
+        let mut builder = Builder::new(Vec::new());
+        for (kind, name, link) in [(EntryType::Directory, "./", "")].iter().chain(entries) {
+            let mut header = Header::new_gnu();
+            header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+            header.as_old_mut().linkname[..link.len()].copy_from_slice(link.as_bytes());
+            header.set_entry_type(*kind);
+            header.set_mode(0o644);
+            header.set_size(0);
+            header.set_cksum();
+            builder.append(&header, io::empty()).unwrap();
+        }
+        builder.into_inner().unwrap()
+    }
+
+    #[test]
+    fn nothing_lands_outside_the_destination() {
+        let home = tempfile::tempdir().unwrap();
+        let (destination, outside) = (home.path().join("in"), home.path().join("out"));
+        fs::create_dir(&destination).unwrap();
+        fs::create_dir(&outside).unwrap();
+        std::os::unix::fs::symlink(&outside, destination.join("old")).unwrap();
+        let absolute = outside.join("file").display().to_string();
+        for (entry, cause) in [
+            ((EntryType::Regular, "../out/file", ""), "outside the destination"),
+            ((EntryType::Regular, absolute.as_str(), ""), "outside the destination"),
+            ((EntryType::Regular, "old/file", ""), "through a link"),
+            ((EntryType::Directory, "old/folder/", ""), "through a link"),
+            ((EntryType::Link, "hard", "../out/file"), "link to outside"),
+        ] {
+            let error = unpack(&archive(&[entry])[..], &destination, "").unwrap_err().to_string();
+            assert!(error.contains(cause), "{entry:?}: {error}");
+        }
+        assert_eq!(fs::read_dir(&outside).unwrap().count(), 0);
+    }
+
+    #[test]
+    fn only_links_that_stay_inside_are_kept() {
+        let destination = tempfile::tempdir().unwrap();
+        let links = [("a/good", "../b"), ("a/up", "../../b"), ("root", "/etc"), ("a/round", "good/../..")];
+        unpack(&archive(&links.map(|(name, to)| (EntryType::Symlink, name, to)))[..], destination.path(), "").unwrap();
+        assert_eq!(links.map(|(name, _)| destination.path().join(name).is_symlink()), [true, false, false, false]);
+    }
+}

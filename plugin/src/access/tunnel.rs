@@ -1,0 +1,194 @@
+//! TCP to a node's port, through the API server.
+
+use std::{net::SocketAddr, time::Duration};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use futures::{SinkExt, StreamExt};
+use nodepool::{kinds::NodeType, object};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    net::TcpListener,
+    task::{JoinHandle, JoinSet},
+    time::{Instant, Interval, interval_at, timeout},
+};
+use tokio_tungstenite::tungstenite::Message;
+
+use crate::{
+    cluster::{ApiError, Cluster, Socket, Url},
+    console,
+    exit::{DENIED, Exit},
+    nodes::Handle,
+};
+
+pub(super) const CHUNK: usize = 32 * 1024;
+/// Load balancers in front of API servers often close a connection after an idle minute.
+const PING_EVERY: Duration = Duration::from_secs(25);
+/// Neither protocol can pass on that one direction has ended, so after that a silence this long ends the other.
+const LINGER: Duration = Duration::from_secs(5);
+/// The streams of a pod's port-forward. The first message of each only repeats the port.
+const DATA: u8 = 0;
+const ERROR: u8 = 1;
+
+/// A port of a node.
+#[derive(Clone)]
+pub struct Port {
+    cluster: Cluster,
+    url: Url,
+    is_pod: bool,
+}
+
+/// A local port that leads to a node's, until this is dropped.
+pub struct Tunnel {
+    pub address: SocketAddr,
+    task: JoinHandle<()>,
+}
+
+impl Drop for Tunnel {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+/// The VM that stands for a node: the node itself, or the member of a cluster with this name or number.
+pub fn vm_name(handle: &Handle, member: Option<&str>) -> Result<String> {
+    let id = &handle.node.id;
+    let Some(sandbox) = &handle.node.sandbox else {
+        ensure!(member.is_none(), "{id} is not a cluster, and has no members; leave out --member");
+        return Ok(id.clone());
+    };
+    let names: Vec<_> = sandbox.status.members.iter().map(|member| member.name.as_str()).collect();
+    ensure!(!names.is_empty(), "{id} has no members yet; see `kubectl nodepool describe {id}`");
+    let wanted = member.unwrap_or("0");
+    let found = names.iter().find(|name| **name == wanted).or_else(|| names.get(wanted.parse::<usize>().ok()?));
+    found
+        .map(|name| (*name).to_owned())
+        .with_context(|| format!("{id} has no member {wanted:?}; it has {}", names.join(", ")))
+}
+
+impl Port {
+    pub fn of(handle: &Handle, member: Option<&str>, port: u16) -> Result<Self> {
+        handle.ensure_started()?;
+        let id = &handle.node.id;
+        let (url, is_pod) = match handle.node.r#type {
+            NodeType::Pod | NodeType::IsolatedPod => (handle.pod_url().join("portforward").with("ports", port), true),
+            NodeType::Vm | NodeType::Cluster => {
+                let instances = object::resource("subresources.kubevirt.io/v1", "VirtualMachineInstance");
+                let instance = Url::of(&instances, Some(&handle.node.work_namespace())).join(&vm_name(handle, member)?);
+                (instance.join("portforward").join(&port.to_string()).join("tcp"), false)
+            }
+            NodeType::Namespace => bail!("{id} is a namespace, with no ports; use `kubectl nodepool kubeconfig {id}`"),
+        };
+        Ok(Self { cluster: handle.cluster().clone(), url, is_pod })
+    }
+
+    async fn connect(&self) -> Result<Socket> {
+        let protocol = if self.is_pod { "v4.channel.k8s.io" } else { "plain.kubevirt.io" };
+        self.cluster.websocket(&self.url, protocol).await.map_err(refusal)
+    }
+
+    /// Finds out now what would otherwise show only at the first connection. A closed port may yet open.
+    pub async fn ensure_allowed(&self) -> Result<()> {
+        match self.connect().await {
+            Err(error) if error.is::<Exit>() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Carries one connection.
+    pub async fn carry(&self, mut input: impl AsyncRead + Unpin, mut output: impl AsyncWrite + Unpin) -> Result<()> {
+        let (mut sink, mut messages) = self.connect().await?.split();
+        let (ended, has_ended) = tokio::sync::watch::channel(false);
+        let send = async {
+            let (mut buffer, mut pings) = (vec![0; CHUNK], pings());
+            loop {
+                let message = tokio::select! {
+                    _ = pings.tick() => Message::Ping(Vec::new().into()),
+                    count = input.read(&mut buffer) => match count.unwrap_or(0) {
+                        0 => break,
+                        count if self.is_pod => framed(DATA, &buffer[..count]),
+                        count => Message::binary(buffer[..count].to_vec()),
+                    },
+                };
+                if sink.send(message).await.is_err() {
+                    break;
+                }
+            }
+            ended.send_replace(true);
+            std::future::pending().await
+        };
+        let receive = async {
+            let mut greetings = if self.is_pod { 2 } else { 0 };
+            loop {
+                let bytes = match timeout(LINGER, messages.next()).await {
+                    Err(_) if *has_ended.borrow() => return Ok(()),
+                    Ok(Some(Ok(Message::Binary(bytes)))) => bytes,
+                    Ok(None | Some(Err(_) | Ok(Message::Close(_)))) => return Ok(()),
+                    Err(_) | Ok(Some(Ok(_))) => continue,
+                };
+                let data = match bytes.split_first() {
+                    _ if greetings > 0 => {
+                        greetings -= 1;
+                        continue;
+                    }
+                    Some((&ERROR, cause)) if self.is_pod => bail!("{}", String::from_utf8_lossy(cause)),
+                    Some((_, data)) if self.is_pod => data,
+                    _ => &bytes,
+                };
+                if output.write_all(data).await.and(output.flush().await).is_err() {
+                    return Ok(());
+                }
+            }
+        };
+        tokio::select! {
+            outcome = receive => outcome,
+            never = send => never,
+        }
+    }
+
+    /// Port 0 takes any that is free.
+    pub async fn listen(self, address: SocketAddr) -> Result<Tunnel> {
+        let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+        let address = listener.local_addr()?;
+        let task = tokio::spawn(async move {
+            let mut connections = JoinSet::new();
+            loop {
+                let Ok((mut stream, _)) = listener.accept().await else {
+                    // Out of file descriptors, most likely, until another connection ends.
+                    connections.join_next().await;
+                    continue;
+                };
+                while connections.try_join_next().is_some() {}
+                let port = self.clone();
+                connections.spawn(async move {
+                    let _ = stream.set_nodelay(true);
+                    let (input, output) = stream.split();
+                    if let Err(error) = port.carry(input, output).await {
+                        console::warn(format!("cannot reach the node's port: {error:#}"));
+                    }
+                });
+            }
+        });
+        Ok(Tunnel { address, task })
+    }
+
+    pub async fn listen_on_loopback(self) -> Result<Tunnel> {
+        self.listen(([127, 0, 0, 1], 0).into()).await
+    }
+}
+
+pub(super) fn framed(stream: u8, data: &[u8]) -> Message {
+    Message::binary([&[stream], data].concat())
+}
+
+pub(super) fn pings() -> Interval {
+    interval_at(Instant::now() + PING_EVERY, PING_EVERY)
+}
+
+/// RBAC's own words do not say that the node is someone else's.
+pub fn refusal(error: ApiError) -> anyhow::Error {
+    if !error.is_forbidden() {
+        return anyhow!(error);
+    }
+    let way_out = "only a node's holder, those it is held for and admins may enter it, once it is in use";
+    Exit::new(DENIED, format!("{way_out}; see `kubectl nodepool list`.\n{error}")).into()
+}

@@ -1,0 +1,84 @@
+//! What a call to the API server can end in, worded with the way out.
+
+use serde_json::Value;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum ApiError {
+    /// The server answered, and said no.
+    #[error("{}", explain(*.code, .message))]
+    Refused { code: u16, message: String },
+    /// No answer came, so a write may or may not have happened.
+    #[error("cannot reach the API server at {server}: {cause}")]
+    Unreachable { server: String, cause: String },
+    /// Nothing was sent.
+    #[error("{0}")]
+    Unsent(String),
+}
+
+impl ApiError {
+    pub(super) fn refused(code: u16, body: &[u8]) -> Self {
+        let status: Value = serde_json::from_slice(body).unwrap_or_default();
+        let plain =
+            || format!("HTTP {code}: {}", String::from_utf8_lossy(body).trim().chars().take(300).collect::<String>());
+        Self::Refused { code, message: status["message"].as_str().map_or_else(plain, str::to_owned) }
+    }
+
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused { code, .. } => Some(*code),
+            Self::Unreachable { .. } | Self::Unsent(_) => None,
+        }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.code() == Some(403)
+    }
+
+    /// Whether the same call may well succeed in a moment.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Unreachable { .. } | Self::Refused { code: 429 | 500.., .. })
+    }
+}
+
+fn explain(code: u16, message: &str) -> String {
+    if code == 401 {
+        return "the API server does not accept your credentials; log in again, or check --context and --token".into();
+    }
+    if message.contains("failed calling webhook") && message.contains("nodepool.dev") {
+        return format!(
+            "the nodepool webhook is not answering, so nothing can start in its pools.\n\
+             Try again shortly, or ask an admin to run `kubectl nodepool doctor`. The API server said: {message}"
+        );
+    }
+    // Our own denials are whole sentences, and need no introduction.
+    match message.split_once("nodepool.dev\" denied the request: ") {
+        Some((_, denial)) => denial.to_owned(),
+        None => message.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn said(code: u16, message: &str) -> String {
+        ApiError::refused(code, serde_json::json!({"message": message}).to_string().as_bytes()).to_string()
+    }
+
+    #[test]
+    fn our_denials_lose_their_preamble_and_others_keep_theirs() {
+        assert_eq!(said(403, r#"admission webhook "validate.nodepool.dev" denied the request: no room"#), "no room");
+        let foreign = r#"admission webhook "policy.example.com" denied the request: no"#;
+        assert_eq!(said(403, foreign), foreign);
+    }
+
+    #[test]
+    fn a_webhook_that_is_down_points_to_doctor() {
+        let text = said(500, r#"Internal error occurred: failed calling webhook "mutate.nodepool.dev": EOF"#);
+        assert!(text.contains("kubectl nodepool doctor"), "{text}");
+    }
+}

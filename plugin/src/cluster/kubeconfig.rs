@@ -1,0 +1,131 @@
+//! From flags, kubeconfig files or a pod's own account to the settings of one connection, by kubectl's rules.
+
+use std::{env, path::PathBuf};
+
+use anyhow::{Context as _, Result, anyhow, bail};
+use kube::{
+    Config,
+    config::{AuthInfo, Cluster, Context, Kubeconfig, NamedAuthInfo, NamedCluster, NamedContext},
+};
+use nodepool::names;
+
+use super::Flags;
+
+/// The files in force, merged. A file of KUBECONFIG that is missing is skipped.
+pub fn read(flags: &Flags) -> Result<Kubeconfig> {
+    let paths: Vec<PathBuf> = match (&flags.kubeconfig, env::var_os("KUBECONFIG").filter(|list| !list.is_empty())) {
+        (Some(path), _) => vec![path.clone()],
+        (None, Some(list)) => env::split_paths(&list).filter(|path| path.exists()).collect(),
+        (None, None) => {
+            env::home_dir().map(|home| home.join(".kube/config")).into_iter().filter(|path| path.exists()).collect()
+        }
+    };
+    paths.iter().try_fold(Kubeconfig::default(), |merged, path| {
+        // Only the first line: the rest quotes the file, which holds credentials.
+        let mut next = Kubeconfig::read_from(path).map_err(|error| {
+            anyhow!(
+                "cannot read the kubeconfig {}: {}",
+                path.display(),
+                error.to_string().lines().next().unwrap_or_default()
+            )
+        })?;
+        next.current_context = next.current_context.filter(|name| !name.is_empty());
+        merged.merge(next).with_context(|| format!("cannot merge the kubeconfig {}", path.display()))
+    })
+}
+
+/// The settings for a context, or for none if the flags or the pod say enough.
+pub fn resolve(file: &Kubeconfig, context: Option<&str>, flags: &Flags) -> Result<Config> {
+    let context = context.map(|name| named("context", name, file.contexts.iter().map(|it| (&it.name, &it.context))));
+    let context = context.transpose()?.unwrap_or_default();
+    let cluster_name = flags.cluster.as_ref().or(Some(&context.cluster).filter(|name| !name.is_empty()));
+    let clusters = file.clusters.iter().map(|it| (&it.name, &it.cluster));
+    let mut cluster = cluster_name.map(|name| named("cluster", name, clusters)).transpose()?.unwrap_or_default();
+    let users = || file.auth_infos.iter().map(|it| (&it.name, &it.auth_info));
+    let mut user = match (&flags.user, &context.user) {
+        (Some(name), _) => named("user", name, users())?,
+        (None, Some(name)) => named("user", name, users()).unwrap_or_default(),
+        (None, None) => AuthInfo::default(),
+    };
+    override_cluster(&mut cluster, flags);
+
+    let mut config = if cluster.server.is_some() {
+        override_user(&mut user, flags)?;
+        Config::try_from(single(cluster, user)).map_err(|error| anyhow!("cannot use the kubeconfig: {error}"))?
+    } else {
+        let Ok(mut config) = Config::incluster() else {
+            bail!("no cluster is configured; set KUBECONFIG, or pass --kubeconfig, --context or --server");
+        };
+        override_user(&mut config.auth_info, flags)?;
+        config
+    };
+    config.disable_compression |= flags.disable_compression;
+    config.default_retry = false;
+    Ok(config)
+}
+
+fn named<'a, T: Clone + Default + 'a>(
+    what: &str,
+    name: &str,
+    entries: impl Iterator<Item = (&'a String, &'a Option<T>)> + Clone,
+) -> Result<T> {
+    if let Some((_, entry)) = entries.clone().find(|(known, _)| *known == name) {
+        return Ok(entry.clone().unwrap_or_default());
+    }
+    match names::nearest(name, entries.map(|(known, _)| known.as_str())) {
+        Some(near) => bail!("the kubeconfig has no {what} {name:?}; did you mean {near:?}?"),
+        None => bail!("the kubeconfig has no {what} {name:?}; see `kubectl config get-{what}s`"),
+    }
+}
+
+fn override_cluster(cluster: &mut Cluster, flags: &Flags) {
+    if let Some(server) = &flags.server {
+        cluster.server = Some(if server.contains("://") { server.clone() } else { format!("https://{server}") });
+        cluster.tls_server_name = None;
+    }
+    if flags.certificate_authority.is_some() || flags.insecure_skip_tls_verify == Some(true) {
+        cluster.certificate_authority.clone_from(&flags.certificate_authority);
+        cluster.certificate_authority_data = None;
+        cluster.insecure_skip_tls_verify = None;
+    }
+    cluster.insecure_skip_tls_verify = flags.insecure_skip_tls_verify.or(cluster.insecure_skip_tls_verify);
+    cluster.tls_server_name = flags.tls_server_name.clone().or(cluster.tls_server_name.take());
+}
+
+fn override_user(user: &mut AuthInfo, flags: &Flags) -> Result<()> {
+    if let Some(token) = &flags.token {
+        // Nothing else is sent: the API server would go by a client certificate, and the token would mean nothing.
+        *user = AuthInfo { token: Some(token.clone().into()), ..AuthInfo::default() };
+    }
+    if flags.client_certificate.is_some() {
+        (user.client_certificate, user.client_certificate_data) = (flags.client_certificate.clone(), None);
+    }
+    if flags.client_key.is_some() {
+        (user.client_key, user.client_key_data) = (flags.client_key.clone(), None);
+    }
+    user.impersonate = flags.as_user.clone().or(user.impersonate.take());
+    user.impersonate_uid = flags.as_uid.clone().or(user.impersonate_uid.take());
+    if !flags.as_group.is_empty() {
+        user.impersonate_groups = Some(flags.as_group.clone());
+    }
+    for (key, value) in &flags.as_user_extra {
+        user.impersonate_user_extra.get_or_insert_default().entry(key.clone()).or_default().push(value.clone());
+    }
+    let more = !flags.as_group.is_empty() || !flags.as_user_extra.is_empty() || flags.as_uid.is_some();
+    if more && user.impersonate.is_none() {
+        bail!("--as-group, --as-uid and --as-user-extra need a user; add --as");
+    }
+    Ok(())
+}
+
+fn single(cluster: Cluster, user: AuthInfo) -> Kubeconfig {
+    let name = || "chosen".to_owned();
+    let context = Context { cluster: name(), user: Some(name()), ..Context::default() };
+    Kubeconfig {
+        clusters: vec![NamedCluster { name: name(), cluster: Some(cluster), ..NamedCluster::default() }],
+        auth_infos: vec![NamedAuthInfo { name: name(), auth_info: Some(user), ..NamedAuthInfo::default() }],
+        contexts: vec![NamedContext { name: name(), context: Some(context), ..NamedContext::default() }],
+        current_context: Some(name()),
+        ..Kubeconfig::default()
+    }
+}

@@ -1,0 +1,148 @@
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use nodepool::{
+    Span,
+    api::{Pool, PoolSpec, Subject},
+    documents,
+    json::{Json, to_value},
+    names, object,
+};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::init;
+use crate::{
+    cluster::{Cluster, Flags, Url},
+    console::{self, Progress},
+};
+
+/// In the order of applying: the webhooks come last, once there is something to answer them.
+const MANIFESTS: [&str; 6] = [
+    include_str!("../../../../manifests/base/namespace.yaml"),
+    include_str!("../../../../manifests/base/crds.yaml"),
+    include_str!("../../../../manifests/base/rbac.yaml"),
+    include_str!("../../../../manifests/base/deployment.yaml"),
+    include_str!("../../../../manifests/base/policies.yaml"),
+    include_str!("../../../../manifests/base/webhooks.yaml"),
+];
+
+/// Install or upgrade nodepool in the cluster
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  # Install, with a starter pool that you may use at once
+  kubectl nodepool install --image registry.example.com/nodepool-webhook:0.1.0 --example
+
+  # Print the manifests instead
+  kubectl nodepool install --image registry.example.com/nodepool-webhook:0.1.0 --dry-run")]
+pub struct Args {
+    /// The webhook's image. None is published, so build one and push it where the cluster can pull it
+    #[arg(long, required_unless_present = "dry_run")]
+    image: Option<String>,
+    /// Also create the starter pool, with you among its users
+    #[arg(long)]
+    example: bool,
+    /// Print the objects and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// The format of --dry-run
+    #[arg(short, long, requires = "dry_run", value_parser = ["yaml", "json"])]
+    output: Option<String>,
+    /// How long to wait for the webhook to serve
+    #[arg(long, default_value = "5m", value_name = "DURATION")]
+    timeout: Span,
+}
+
+impl Args {
+    pub async fn run(self, flags: &Flags) -> Result<()> {
+        let mut objects = manifests(self.image.as_deref())?;
+        if self.dry_run {
+            objects.extend(self.example.then(init::starter).transpose()?);
+            return console::print(match self.output.as_deref() {
+                Some("json") => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": objects})),
+                _ => documents::to_yaml_stream(&objects),
+            });
+        }
+        let cluster = Cluster::connect(flags)?;
+        let deadline = Instant::now() + self.timeout.into();
+        for object in &objects {
+            apply(&cluster, object).await?;
+        }
+        for deployment in objects.iter().filter(|object| object["kind"] == "Deployment") {
+            until(deadline, async || rolled_out(&cluster, deployment).await).await?;
+        }
+        until(deadline, async || serves(&cluster).await).await?;
+        console::line("nodepool is installed")?;
+        if self.example { create_example(&cluster, deadline).await } else { Ok(()) }
+    }
+}
+
+fn manifests(image: Option<&str>) -> Result<Vec<Value>> {
+    let mut objects = Vec::new();
+    for text in MANIFESTS {
+        objects.extend(documents::read("the manifests", text.as_bytes())?.into_iter().map(|document| document.value));
+    }
+    let Some(image) = image else {
+        console::warn("the Deployment's image is a placeholder; give yours with --image");
+        return Ok(objects);
+    };
+    for deployment in objects.iter_mut().filter(|object| object["kind"] == "Deployment") {
+        deployment["spec"]["template"]["spec"]["containers"][0]["image"] = image.into();
+    }
+    Ok(objects)
+}
+
+async fn apply(cluster: &Cluster, object: &Value) -> Result<Value> {
+    let what = || format!("cannot apply the {} {}", object["kind"].text(), object["metadata"]["name"]);
+    cluster.apply(object).await.with_context(what)
+}
+
+/// Repeats `check` until it passes; its error says what is still missing.
+async fn until(deadline: Instant, check: impl AsyncFn() -> Result<()>) -> Result<()> {
+    let mut progress = Progress::default();
+    loop {
+        match check().await {
+            Ok(()) => return Ok(()),
+            Err(error) if Instant::now() > deadline => return Err(error.context("gave up waiting")),
+            Err(error) => progress.show(&format!("{error:#}")),
+        }
+        sleep(Duration::from_millis(250)).await;
+    }
+}
+
+async fn rolled_out(cluster: &Cluster, deployment: &Value) -> Result<()> {
+    let live = cluster.get(&Url::object(deployment)).await?;
+    let (status, wanted) = (&live["status"], &live["spec"]["replicas"]);
+    let counts_match =
+        ["replicas", "updatedReplicas", "availableReplicas"].iter().all(|count| status[count] == *wanted);
+    if !counts_match || status["observedGeneration"] != live["metadata"]["generation"] {
+        bail!("the webhook is not rolled out; see `kubectl get pods -n {}`", super::NAMESPACE);
+    }
+    Ok(())
+}
+
+/// A dry run goes through the CRD, the webhook's Service and its certificate.
+async fn serves(cluster: &Cluster) -> Result<()> {
+    let probe = Pool::new(&names::node_id("install-probe", rand::random()), PoolSpec::default()).manifest();
+    cluster.create(&Url::of(&object::pools(), None).with("dryRun", "All"), &probe).await?;
+    Ok(())
+}
+
+async fn create_example(cluster: &Cluster, deadline: Instant) -> Result<()> {
+    let mut pool = init::starter()?;
+    let url = Url::object(&pool);
+    let name = pool["metadata"]["name"].text().to_owned();
+    if cluster.get(&url).await.is_ok() {
+        return console::line(format!("pool {name:?} exists already, and is left as it is"));
+    }
+    let installer = to_value(&Subject::user(&cluster.whoami().await?.username));
+    pool["spec"]["users"] = pool["spec"]["users"].items().iter().cloned().chain([installer]).collect();
+    apply(cluster, &pool).await?;
+    until(deadline, async || {
+        let pool = Pool::read(&cluster.get(&url).await?).unwrap_or_default();
+        let why = pool.ready_condition().map_or("the keeper has not seen it", |condition| &condition.message);
+        if pool.is_ready() { Ok(()) } else { bail!("pool {name:?} is not ready: {why}") }
+    })
+    .await?;
+    console::line(format!("pool {name:?} is ready; see what it offers with `kubectl nodepool labels`"))
+}

@@ -1,0 +1,49 @@
+use std::path::Path;
+
+use anyhow::{Result, bail};
+
+use crate::{
+    access::{Shell, copy},
+    cluster::Flags,
+    nodes::find,
+    signals::Signals,
+};
+
+/// Copy a file, or a folder's contents, to or from a node
+///
+/// The node needs sh and tar. Nothing that it sends is written outside the destination.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kubectl nodepool cp . small-x7k2p9qd:/src
+  kubectl nodepool cp small-x7k2p9qd:/src/report.xml .")]
+pub struct Args {
+    /// A local path, or ID:PATH
+    source: String,
+    /// ID:PATH, or a local path
+    destination: String,
+    /// For a cluster: the name of a member, or its number; 0 is the control plane and the default
+    #[arg(long)]
+    member: Option<String>,
+}
+
+/// The node and path of `ID:PATH`. `./a:b` and `C:\a` are local.
+fn remote(argument: &str) -> Option<(&str, &str)> {
+    let (id, path) = argument.split_once(':').filter(|(id, _)| id.len() > 1 && !id.contains(['/', '\\']))?;
+    Some((id, if path.is_empty() { "." } else { path }))
+}
+
+impl Args {
+    pub async fn run(self, flags: &Flags) -> Result<()> {
+        let open = async |id| Shell::open(&find(flags, id).await?, self.member.as_deref()).await;
+        let work = async {
+            match (remote(&self.source), remote(&self.destination)) {
+                (None, Some((id, path))) => copy::upload(&open(id).await?, Path::new(&self.source), path).await,
+                (Some((id, path)), None) => copy::download(&open(id).await?, path, Path::new(&self.destination)).await,
+                _ => bail!(
+                    "exactly one side must be on a node, written ID:PATH; write a local name with a colon as ./NAME"
+                ),
+            }
+        };
+        Signals::catch()?.unless_stopped(work).await
+    }
+}

@@ -1,0 +1,136 @@
+use anyhow::Result;
+use http_body_util::BodyExt;
+use nodepool::{json::Json, kinds::NodeType, node::State};
+use serde_json::{Value, json};
+
+use super::logs;
+use crate::{
+    cluster::{Flags, Url},
+    console,
+    nodes::{Handle, find_all, record},
+    output::{self, Table, cell, time_since, time_until},
+};
+
+const LOG_LINES: u32 = 20;
+
+/// Show nodes in full: what was injected, the lease, each step so far, and a failed node's last log lines
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kubectl nodepool describe small-x7k2p9qd
+  kubectl nodepool describe small-x7k2p9qd -o json")]
+pub struct Args {
+    /// The nodes
+    #[arg(required = true, value_name = "ID")]
+    ids: Vec<String>,
+    /// Print the record of `list` instead, with `events` and the stored `object`
+    #[arg(short, long, value_parser = ["json", "yaml"])]
+    output: Option<String>,
+}
+
+impl Args {
+    pub async fn run(self, flags: &Flags) -> Result<()> {
+        let mut records = Vec::new();
+        for handle in find_all(flags, &self.ids).await? {
+            let mut record = record::of(&handle);
+            let (events, log) = tokio::join!(events(&handle), last_lines(&handle));
+            (record["events"], record["log"], record["object"]) = (events.into(), log.into(), handle.object);
+            records.push(record);
+        }
+        match (&self.output, &records[..]) {
+            (Some(format), [only]) => output::document(only, format),
+            (Some(format), _) => output::document(&json!({"items": records}), format),
+            (None, _) => console::print(records.iter().map(text).collect::<Vec<_>>().join("\n")),
+        }
+    }
+}
+
+/// Those whom a node is held for may see the node and not its events.
+async fn events(handle: &Handle) -> Vec<Value> {
+    let url = Url::core("Event", &handle.node.namespace)
+        .with("fieldSelector", format!("involvedObject.uid={}", handle.node.uid));
+    let mut events = handle
+        .cluster()
+        .list(&url)
+        .await
+        .inspect_err(|error| console::warn(format!("cannot read the events: {error}")))
+        .unwrap_or_default();
+    // Times are in whole seconds, and versions keep the order within one.
+    events.sort_by_key(|event| event["metadata"]["resourceVersion"].text().parse::<u64>().ok());
+    let brief = |event: &Value| {
+        let time = event["lastTimestamp"].some_text().or(event["metadata"]["creationTimestamp"].some_text());
+        json!({"type": event["type"], "reason": event["reason"], "time": time, "message": event["message"]})
+    };
+    events.iter().map(brief).collect()
+}
+
+async fn last_lines(handle: &Handle) -> Option<String> {
+    if handle.node.state() != State::Failed || !matches!(handle.node.r#type, NodeType::Pod | NodeType::IsolatedPod) {
+        return None;
+    }
+    let url = logs::url(handle, None).with("tailLines", LOG_LINES).with("limitBytes", 16 * 1024);
+    let bytes = handle.cluster().stream(&url).await.ok()?.collect().await.ok()?.to_bytes();
+    Some(String::from_utf8_lossy(&bytes).into_owned()).filter(|log| !log.is_empty())
+}
+
+fn text(record: &Value) -> String {
+    let object = &record["object"];
+    let moment =
+        |field: &str, relative: String| record[field].some_text().map(|at| format!("{at} ({relative})")).into();
+    let guests = record["hold"]["for"].items().iter().map(|it| format!("{} {}", it["kind"].text(), it["name"].text()));
+    let members = record["members"]
+        .items()
+        .iter()
+        .map(|it| format!("{} ({})", it["name"].text(), if it["ready"] == true { "ready" } else { "not ready" }));
+    let plain = [
+        "ID",
+        "Label",
+        "Pool",
+        "Type",
+        "State",
+        "Message",
+        "Holder",
+        "Request",
+        "Tags",
+        "Namespace",
+        "Address",
+        "Host",
+    ];
+    let mut fields: Vec<(&str, Value)> = plain.map(|name| (name, record[name.to_lowercase()].clone())).into();
+    fields.extend([
+        ("Created", moment("created", time_since(&record["created"]) + " ago")),
+        ("Expires", moment("expires", format!("in {}", time_until(&record["expires"])))),
+        ("Held for", guests.collect()),
+        ("Members", members.collect()),
+        ("Charged", record["resources"].clone()),
+    ]);
+    for container in object["spec"]["containers"].items() {
+        fields.extend([
+            ("Container", container["name"].clone()),
+            ("  Image", container["image"].clone()),
+            ("  Privileged", (container["securityContext"]["privileged"] == true).into()),
+            ("  Requests", container["resources"]["requests"].clone()),
+            ("  Limits", container["resources"]["limits"].clone()),
+        ]);
+    }
+    let mut rows: Vec<_> = fields
+        .iter()
+        .filter(|(_, value)| !value.is_blank())
+        .map(|(name, value)| vec![format!("{name}:"), cell(value)])
+        .collect();
+    for (at, (key, value)) in object["metadata"]["labels"].entries().enumerate() {
+        rows.push(vec![if at == 0 { "Labels:" } else { "" }.into(), cell(&json!({key: value}))]);
+    }
+    let mut text = Table::default().render(&rows);
+
+    let event = |it: &Value| {
+        vec![format!("  {}", time_since(&it["time"])), cell(&it["type"]), cell(&it["reason"]), cell(&it["message"])]
+    };
+    let events: Vec<_> = record["events"].items().iter().map(event).collect();
+    text += if events.is_empty() { "Events: <none>\n" } else { "Events:\n" };
+    text += &Table::default().render(&events);
+    if let Some(log) = record["log"].some_text() {
+        text += "Last log lines:\n";
+        text.extend(log.lines().flat_map(|line| ["  ".into(), console::printable(line), "\n".into()]));
+    }
+    text
+}

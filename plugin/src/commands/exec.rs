@@ -1,0 +1,54 @@
+use std::io::IsTerminal;
+
+use anyhow::Result;
+
+use crate::{
+    access::{Shell, Stdin},
+    cluster::Flags,
+    exit::Exit,
+    nodes::{Target, find},
+    signals::Signals,
+};
+
+/// Run a command on a node, and exit with its code
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kubectl nodepool exec small-x7k2p9qd -- uname -a
+
+  # A shell
+  kubectl nodepool exec -it small-x7k2p9qd -- sh
+
+  # On a cluster's first worker
+  kubectl nodepool exec k8s-b4n8w2zt --member 1 -- sudo crictl ps")]
+pub struct Args {
+    #[command(flatten)]
+    target: Target,
+    /// The command and its arguments. Default: an interactive sh
+    #[arg(last = true)]
+    command: Vec<String>,
+    /// Pass stdin on
+    #[arg(short = 'i', long)]
+    stdin: bool,
+    /// Give the command a terminal
+    #[arg(short, long)]
+    tty: bool,
+    /// For a pod: another container than the first
+    #[arg(short, long)]
+    container: Option<String>,
+}
+
+impl Args {
+    pub async fn run(mut self, flags: &Flags) -> Result<()> {
+        if self.command.is_empty() {
+            (self.command, self.stdin, self.tty) = (vec!["sh".into()], true, std::io::stdin().is_terminal());
+        }
+        let work = async {
+            let mut shell = Shell::open(&find(flags, &self.target.id).await?, self.target.member.as_deref()).await?;
+            if let Some(name) = self.container {
+                shell.choose_container(name)?;
+            }
+            shell.attach(&self.command, Stdin::from_flags(self.stdin, self.tty)).await
+        };
+        Exit::quietly(Signals::catch()?.unless_stopped(work).await?)
+    }
+}

@@ -1,0 +1,102 @@
+use anyhow::Result;
+use nodepool::api::{Label, Pool};
+use serde_json::{Value, json};
+
+use crate::{
+    cluster::{Cluster, Flags},
+    console,
+    nodes::{Fleet, may_use},
+    output::{Column, Output},
+};
+
+const COLUMNS: &[Column] = &[
+    Column::text("LABEL", "name"),
+    Column::text("POOL", "pool"),
+    Column::CONTEXT,
+    Column::text("TYPE", "type"),
+    Column::text("WARM", "ready"),
+    Column::text("PRIVILEGED", "privileged"),
+    Column::text("REQUESTS", "requests"),
+    Column::text("IMAGE", "image").wide(),
+    Column::text("ALLOWED", "allowed").wide(),
+    Column::text("DESCRIPTION", "description"),
+];
+
+/// List the kinds of node that you may request
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kubectl nodepool labels
+  kubectl nodepool labels --all -o wide")]
+pub struct Args {
+    /// Only this pool
+    #[arg(long, value_name = "POOL")]
+    pool: Option<String>,
+    /// Also those whose pool does not name you
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Args {
+    pub async fn run(self, flags: &Flags) -> Result<()> {
+        let mut records = records(&Fleet::open(flags, self.pool.as_deref()).await?).await?;
+        let offered = records.len();
+        records.retain(|record| self.all || record["allowed"] == true);
+        self.output.printer(COLUMNS, flags.is_spread()).list(&records, "labels")?;
+        if records.is_empty() && offered > 0 {
+            console::note(
+                "No pool names you among its users; see every label with --all, and ask an admin for access.",
+            );
+        }
+        for record in records.iter().filter(|record| record["problem"].is_string()) {
+            console::warn(format!(
+                "label {} of pool {} cannot start: {}",
+                record["name"],
+                record["pool"],
+                crate::output::cell(&record["problem"])
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// One record for each label of each pool.
+pub async fn records(fleet: &Fleet) -> Result<Vec<Value>> {
+    let mut records = Vec::new();
+    for (cluster, pool) in fleet.pools() {
+        let user = cluster.whoami().await?;
+        records.extend(pool.spec.labels.iter().map(|label| record(cluster, pool, label, may_use(user, pool, label))));
+    }
+    Ok(records)
+}
+
+fn record(cluster: &Cluster, pool: &Pool, label: &Label, allowed: bool) -> Value {
+    let status = pool.status.labels.iter().find(|status| status.name == label.name);
+    let vm = label.vm.as_ref().or(label.cluster.as_ref().map(|cluster| &cluster.control_plane));
+    let spec = label.pod.as_ref().and_then(|pod| pod.spec.as_ref());
+    let containers = spec.and_then(|spec| spec.get("containers")?.as_array()).map_or(&[][..], Vec::as_slice);
+    let image =
+        containers.first().and_then(|it| it["image"].as_str()).or(label.pod.as_ref().map(|pod| pod.image.as_str()));
+    let privileged = label.pod.as_ref().is_some_and(|pod| pod.privileged == Some(true))
+        || containers.iter().any(|container| container["securityContext"]["privileged"] == true)
+        || vm.is_some_and(|vm| vm.privileged);
+    let mut requests = label.resources.requests.clone().or(&pool.spec.defaults.requests);
+    requests.0.extend(vm.and_then(|vm| vm.cpu).map(|cpu| ("cpu".into(), nodepool::Quantity::whole(cpu.into()))));
+    requests.0.extend(vm.and_then(|vm| vm.memory).map(|memory| ("memory".into(), memory)));
+    requests.0.retain(|_, amount| amount.is_positive());
+    json!({
+        "name": label.name,
+        "pool": pool.name(),
+        "context": cluster.context(),
+        "type": label.node_type().name(),
+        "description": label.description,
+        "image": image.or(vm.map(|vm| vm.image.as_str())),
+        "privileged": privileged,
+        "requests": requests,
+        "ready": status.map_or(0, |status| status.ready),
+        "minReady": label.min_ready,
+        "allowed": allowed,
+        "problem": status.map(|status| &status.problem).filter(|problem| !problem.is_empty()),
+    })
+}

@@ -1,0 +1,79 @@
+use anyhow::{Context, Result};
+use http_body_util::BodyExt;
+use nodepool::{Span, kinds::NodeType};
+
+use crate::{
+    access::{Shell, Stdin, tunnel},
+    cluster::{Flags, Url},
+    console,
+    exit::Exit,
+    nodes::{Handle, Target, find},
+    signals::Signals,
+};
+
+/// Print a pod's log, or a VM's journal
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kubectl nodepool logs dind-x7k2p9qd
+  kubectl nodepool logs dind-x7k2p9qd --follow --tail 20")]
+pub struct Args {
+    #[command(flatten)]
+    target: Target,
+    /// Go on to print new lines
+    #[arg(short, long)]
+    follow: bool,
+    /// Only the last lines; -1 is all
+    #[arg(long, value_name = "LINES", allow_negative_numbers = true)]
+    tail: Option<i64>,
+    /// Only lines newer than this
+    #[arg(long, value_name = "DURATION")]
+    since: Option<Span>,
+    /// Begin each line with its time, as a journal's lines always do
+    #[arg(long)]
+    timestamps: bool,
+    /// For a pod: another container than the first
+    #[arg(short, long)]
+    container: Option<String>,
+}
+
+pub fn url(handle: &Handle, container: Option<String>) -> Url {
+    handle
+        .pod_url()
+        .join("log")
+        .with("container", container.or_else(|| Shell::main_container(handle)).unwrap_or_default())
+}
+
+impl Args {
+    pub async fn run(mut self, flags: &Flags) -> Result<()> {
+        self.tail = self.tail.filter(|lines| *lines >= 0);
+        let handle = find(flags, &self.target.id).await?;
+        match handle.node.r#type {
+            NodeType::Pod | NodeType::IsolatedPod => self.of_pod(&handle).await,
+            _ => Signals::catch()?.unless_stopped(self.of_vm(&handle)).await,
+        }
+    }
+
+    async fn of_pod(self, handle: &Handle) -> Result<()> {
+        handle.ensure_started()?;
+        let url = url(handle, self.container).with("follow", self.follow).with("timestamps", self.timestamps);
+        let url = self.tail.into_iter().fold(url, |url, lines| url.with("tailLines", lines));
+        let url = self.since.into_iter().fold(url, |url, since| url.with("sinceSeconds", since.0));
+        let mut body = handle.cluster().stream(&url).await.map_err(tunnel::refusal)?;
+        while let Some(frame) = body.frame().await {
+            frame.context("the log broke off")?.data_ref().map_or(Ok(()), console::print)?;
+        }
+        Ok(())
+    }
+
+    async fn of_vm(self, handle: &Handle) -> Result<()> {
+        let mut command = ["sudo", "-n", "journalctl", "--boot", "--no-pager"].map(String::from).to_vec();
+        command.push(self.tail.map_or("--no-tail".into(), |lines| format!("--lines={lines}")));
+        command.extend(self.since.map(|since| format!("--since=-{}s", since.0)));
+        command.extend(self.follow.then(|| "--follow".into()));
+        let mut shell = Shell::open(handle, self.target.member.as_deref()).await?;
+        if let Some(name) = self.container {
+            shell.choose_container(name)?;
+        }
+        Exit::quietly(shell.attach(&command, Stdin::Closed).await?)
+    }
+}

@@ -1,0 +1,107 @@
+//! The command line. Each command is a module with its own flags and `run`.
+
+mod admin;
+pub mod completion;
+mod cp;
+mod describe;
+mod exec;
+mod extend;
+mod hold;
+mod inventory;
+mod kubeconfig;
+mod labels;
+mod list;
+mod load_image;
+mod logs;
+mod migrate;
+mod port_forward;
+mod quota;
+#[cfg(test)]
+mod reference;
+mod release;
+mod request;
+mod request_list;
+mod run;
+mod scale;
+mod ssh;
+
+use anyhow::Result;
+
+use crate::cluster::Flags;
+
+/// Disposable pods, namespaces, VMs and clusters, by label
+#[derive(clap::Parser)]
+#[command(name = "kubectl-nodepool", bin_name = "kubectl nodepool", version, max_term_width = 120)]
+#[command(after_help = "Examples:
+  kubectl nodepool labels
+  kubectl nodepool run small -- uname -a
+  kubectl nodepool request small")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub flags: Flags,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Labels(labels::Args),
+    Request(request::Args),
+    Run(run::Args),
+    List(list::Args),
+    Describe(describe::Args),
+    Exec(exec::Args),
+    Ssh(ssh::Args),
+    Logs(logs::Args),
+    Cp(cp::Args),
+    PortForward(port_forward::Args),
+    Kubeconfig(kubeconfig::Args),
+    Inventory(inventory::Args),
+    Scale(scale::Args),
+    LoadImage(load_image::Args),
+    Extend(extend::Args),
+    Hold(hold::Args),
+    #[command(visible_alias = "delete")]
+    Release(release::Args),
+    RequestList(request_list::Args),
+    Quota(quota::Args),
+    #[command(flatten)]
+    Migrate(migrate::Command),
+    #[command(flatten)]
+    Admin(admin::Command),
+    Completion(completion::Args),
+}
+
+impl Command {
+    /// Whether the exit code is that of a command of the user's.
+    pub fn runs_a_command(&self) -> bool {
+        matches!(self, Self::Run(_) | Self::Exec(_) | Self::Ssh(_))
+    }
+
+    pub async fn run(self, flags: &Flags) -> Result<()> {
+        match self {
+            Self::Labels(args) => args.run(flags).await,
+            Self::Request(args) => Box::pin(args.run(flags)).await,
+            Self::Run(args) => Box::pin(args.run(flags)).await,
+            Self::List(args) => args.run(flags).await,
+            Self::Describe(args) => args.run(flags).await,
+            Self::Exec(args) => args.run(flags).await,
+            Self::Ssh(args) => args.run(flags).await,
+            Self::Logs(args) => args.run(flags).await,
+            Self::Cp(args) => args.run(flags).await,
+            Self::PortForward(args) => args.run(flags).await,
+            Self::Kubeconfig(args) => args.run(flags).await,
+            Self::Inventory(args) => args.run(flags).await,
+            Self::Scale(args) => args.run(flags).await,
+            Self::LoadImage(args) => args.run(flags).await,
+            Self::Extend(args) => args.run(flags).await,
+            Self::Hold(args) => args.run(flags).await,
+            Self::Release(args) => args.run(flags).await,
+            Self::RequestList(args) => args.run(flags).await,
+            Self::Quota(args) => args.run(flags).await,
+            Self::Migrate(command) => command.run(),
+            Self::Admin(command) => command.run(flags).await,
+            Self::Completion(args) => args.run(),
+        }
+    }
+}

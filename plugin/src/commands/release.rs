@@ -1,0 +1,134 @@
+use anyhow::{Context, Result, bail, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use nodepool::{Span, keys};
+
+use super::hold;
+use crate::{
+    cluster::{Flags, key_value},
+    console,
+    exit::{self, DENIED, Exit, TIMED_OUT},
+    nodes::{CONCURRENCY, Finder, Fleet, Handle, Source},
+};
+
+/// Give nodes back; one that is gone already is no error
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("which").required(true).multiple(true))]
+#[command(after_help = "Examples:
+  kubectl nodepool release small-x7k2p9qd
+
+  # A job's clean-up, which leaves held nodes alone
+  kubectl nodepool release --tag job=42
+
+  # All of your own, held ones too
+  kubectl nodepool release --all --held")]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
+pub struct Args {
+    /// The nodes
+    #[arg(value_name = "ID", group = "which", conflicts_with_all = ["all", "tag", "request_id", "pool"])]
+    ids: Vec<String>,
+    /// Your nodes with this tag; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value, group = "which")]
+    tag: Vec<(String, String)>,
+    /// Your nodes of this request
+    #[arg(long, value_name = "TEXT", group = "which")]
+    request_id: Option<String>,
+    /// All of your own nodes
+    #[arg(long, group = "which")]
+    all: bool,
+    /// Only in this pool
+    #[arg(long, value_name = "POOL")]
+    pool: Option<String>,
+    /// Nodes on hold too
+    #[arg(long)]
+    held: bool,
+    /// For admins: nodes of other people too, by ID, tag or request, held or not. Never waits
+    #[arg(long)]
+    force: bool,
+    /// Wait until the nodes are gone, and no longer count against any limit
+    #[arg(long, conflicts_with = "force")]
+    wait: bool,
+    /// How long --wait waits
+    #[arg(long, value_name = "DURATION", default_value = "5m")]
+    timeout: Span,
+}
+
+impl Args {
+    pub async fn run(self, flags: &Flags) -> Result<()> {
+        let mut failures = Vec::new();
+        let handles =
+            if self.ids.is_empty() { self.matching(flags).await? } else { self.named(flags, &mut failures).await? };
+        let outcomes: Vec<_> =
+            stream::iter(handles).map(|handle| self.release(handle)).buffered(CONCURRENCY).collect().await;
+        let mut released = Vec::new();
+        for outcome in outcomes {
+            match outcome {
+                Ok(handle) => released.extend(handle),
+                Err(error) => failures.push(error),
+            }
+        }
+        released.iter().try_for_each(|handle| console::line(format!("{} released", handle.node.id)))?;
+        if self.wait {
+            let gone = stream::iter(released).map(await_gone).buffer_unordered(CONCURRENCY).try_collect::<()>();
+            let late = Exit::new(TIMED_OUT, "the nodes are not gone yet; see `kubectl nodepool list -o wide`");
+            tokio::time::timeout(self.timeout.into(), gone).await.map_err(|_| late)??;
+        }
+        exit::all_of(failures)
+    }
+
+    async fn named(&self, flags: &Flags, failures: &mut Vec<anyhow::Error>) -> Result<Vec<Handle>> {
+        let finder = Finder::open(flags, &self.ids).await?;
+        let answers: Vec<_> =
+            stream::iter(&self.ids).map(|id| finder.look_up(id)).buffered(CONCURRENCY).collect().await;
+        let mut handles = Vec::new();
+        for (id, answer) in self.ids.iter().zip(answers) {
+            match answer {
+                Ok(Some(handle)) => handles.push(handle),
+                Ok(None) => console::note(format!("{id} is gone already, or in a pool that you may not use")),
+                Err(error) => failures.push(error),
+            }
+        }
+        Ok(handles)
+    }
+
+    async fn matching(&self, flags: &Flags) -> Result<Vec<Handle>> {
+        let fleet = Fleet::open(flags, self.pool.as_deref()).await?;
+        let mut handles = Vec::new();
+        for handle in fleet.list_from(Source::of_every_kind, &format!("{}=true", keys::LEASED)).await?.handles {
+            if handle.has(&self.tag, self.request_id.as_deref())
+                && ((self.force && !self.all) || handle.is_callers().await?)
+            {
+                handles.push(handle);
+            }
+        }
+        if handles.is_empty() {
+            console::note("No nodes to release.");
+        }
+        Ok(handles)
+    }
+
+    /// `None` if the node stays on hold.
+    async fn release(&self, handle: Handle) -> Result<Option<Handle>> {
+        let (node, id) = (&handle.node, &handle.node.id);
+        if !self.force && !node.deleting {
+            // The server would let an admin do it, and a slip of theirs should not end someone's work.
+            if !handle.cluster().whoami().await?.is_among(&node.entrants()) {
+                let whose = node.holder().map_or("a warm node".into(), |holder| format!("held by {holder}"));
+                bail!(Exit::new(DENIED, format!("{id} is {whose}, not yours; an admin can release it with --force")));
+            }
+            if node.hold.is_some() && !self.held {
+                hold::explain(&handle);
+                return Ok(None);
+            }
+        }
+        if !node.deleting {
+            handle.release().await.with_context(|| format!("cannot release {id}"))?;
+        }
+        Ok(Some(handle))
+    }
+}
+
+async fn await_gone(mut handle: Handle) -> Result<()> {
+    let is_there = handle.watch_while(|node| Ok(Some(format!("waiting for {} to go", node.id)))).await?;
+    ensure!(!is_there, "{} is still there", handle.node.id);
+    Ok(())
+}

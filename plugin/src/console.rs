@@ -1,0 +1,125 @@
+//! Results go to stdout and the rest to stderr. Colour and progress appear only on a terminal.
+
+use std::{
+    fmt::Display,
+    io::{self, IsTerminal, Write},
+    sync::Mutex,
+    time::Duration,
+};
+
+use anyhow::Result;
+use crossterm::style::{Color, Stylize};
+use indicatif::ProgressBar;
+
+use crate::exit::{CLOSED_PIPE, Exit};
+
+/// The spinner on show, which other lines must be written round.
+static SPINNER: Mutex<Option<ProgressBar>> = Mutex::new(None);
+
+/// Writes a result as it is.
+pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()).map_err(write_failure)
+}
+
+/// Writes one line of a result, which may hold other people's text.
+pub fn line(text: impl Display) -> Result<()> {
+    print(printable(&text.to_string()) + "\n")
+}
+
+/// A reader that has gone away, as `head` does, is no error to report.
+pub fn write_failure(error: io::Error) -> anyhow::Error {
+    match error.kind() {
+        io::ErrorKind::BrokenPipe => Exit::new(CLOSED_PIPE, "").into(),
+        _ => anyhow::Error::new(error).context("cannot write the output"),
+    }
+}
+
+pub fn note(text: impl Display) {
+    to_stderr("", Color::Reset, &text);
+}
+
+pub fn warn(text: impl Display) {
+    to_stderr("Warning: ", Color::Yellow, &text);
+}
+
+pub fn error(text: impl Display) {
+    to_stderr("error: ", Color::Red, &text);
+}
+
+fn to_stderr(prefix: &str, colour: Color, text: &dyn Display) {
+    let prefix = if wants_colour(&io::stderr()) { prefix.with(colour).to_string() } else { prefix.to_owned() };
+    let line = format!("{prefix}{}\n", printable(&text.to_string()));
+    let write = || drop(io::stderr().write_all(line.as_bytes()));
+    match SPINNER.lock().ok().and_then(|spinner| spinner.clone()) {
+        Some(spinner) => spinner.suspend(write),
+        None => write(),
+    }
+}
+
+pub fn wants_colour(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+/// `text` with the control characters that could drive a terminal spelt out. Lines and tabs stay.
+pub fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() && !matches!(c, '\n' | '\t') { safe.extend(c.escape_default()) } else { safe.push(c) }
+    }
+    safe
+}
+
+/// What a long wait is waiting for: a spinner on a terminal, until this is dropped.
+#[derive(Default)]
+pub struct Progress {
+    spinner: Option<ProgressBar>,
+    logged: String,
+}
+
+impl Progress {
+    /// A passing detail, shown on a terminal alone.
+    pub fn show(&mut self, text: &str) {
+        if io::stderr().is_terminal() {
+            let spinner = self.spinner.get_or_insert_with(|| {
+                let spinner = ProgressBar::new_spinner();
+                spinner.enable_steady_tick(Duration::from_millis(120));
+                set_spinner(Some(spinner.clone()));
+                spinner
+            });
+            spinner.set_message(printable(text).replace('\n', " "));
+        }
+    }
+
+    /// Something that a job's log should have too, once.
+    pub fn log(&mut self, text: &str) {
+        self.show(text);
+        if self.spinner.is_none() && self.logged != text {
+            note(text);
+            text.clone_into(&mut self.logged);
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if let Some(spinner) = &self.spinner {
+            spinner.finish_and_clear();
+            set_spinner(None);
+        }
+    }
+}
+
+fn set_spinner(spinner: Option<ProgressBar>) {
+    if let Ok(mut slot) = SPINNER.lock() {
+        *slot = spinner;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn escape_sequences_are_spelt_out() {
+        assert_eq!(super::printable("a\x1b[2J\r\u{9b}é\n"), "a\\u{1b}[2J\\r\\u{9b}é\n");
+    }
+}

@@ -1,0 +1,119 @@
+//! From an ID alone to its node.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, bail, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use nodepool::{names, node::Tenure};
+
+use super::{CONCURRENCY, Fleet, Handle, Source, cache, no_access};
+use crate::cluster::{Flags, kubeconfig};
+
+/// One node, as a command's argument.
+#[derive(clap::Args)]
+pub struct Target {
+    /// The node
+    #[arg(value_name = "ID")]
+    pub id: String,
+    /// For a cluster: the name of a member, or its number; 0 is the control plane and the default
+    #[arg(long)]
+    pub member: Option<String>,
+}
+
+/// Looks up IDs, each in the cluster that it is known to be in.
+pub struct Finder {
+    /// By remembered context; `None` is what the flags say.
+    fleets: HashMap<Option<String>, Fleet>,
+    homes: HashMap<String, Option<String>>,
+}
+
+pub async fn find(flags: &Flags, id: &str) -> Result<Handle> {
+    Finder::open(flags, &[id.to_owned()]).await?.require(id).await
+}
+
+pub async fn find_all(flags: &Flags, ids: &[String]) -> Result<Vec<Handle>> {
+    let finder = Finder::open(flags, ids).await?;
+    stream::iter(ids).map(|id| finder.require(id)).buffered(CONCURRENCY).try_collect().await
+}
+
+impl Finder {
+    pub async fn open(flags: &Flags, ids: &[String]) -> Result<Self> {
+        let mut finder = Self { fleets: HashMap::new(), homes: HashMap::new() };
+        for id in ids {
+            ensure!(is_id(id), "{id:?} is not a node ID; see `kubectl nodepool list`");
+            let home = remembered_context(flags, id);
+            if !finder.fleets.contains_key(&home) {
+                let there = Flags { context: home.clone().or(flags.context.clone()), ..flags.clone() };
+                finder.fleets.insert(home.clone(), Fleet::open(&there, None).await?);
+            }
+            finder.homes.insert(id.clone(), home);
+        }
+        Ok(finder)
+    }
+
+    async fn require(&self, id: &str) -> Result<Handle> {
+        let missing = || format!("there is no node {id:?} in the pools that you may use; see `kubectl nodepool list`");
+        self.look_up(id).await?.with_context(missing)
+    }
+
+    pub async fn look_up(&self, id: &str) -> Result<Option<Handle>> {
+        let Some(fleet) = self.homes.get(id).and_then(|home| self.fleets.get(home)) else { return Ok(None) };
+        let sources = fleet.pools().flat_map(|(cluster, pool)| Source::of_every_kind(cluster, pool));
+        let (likely, others): (Vec<_>, Vec<_>) = sources.partition(|source| could_have_named(source, id));
+        let mut allowed = fleet.pools().next().is_none();
+        for sources in [likely, others] {
+            let get =
+                async |source: Source| source.cluster.get(&source.url().join(id)).await.map(|it| source.handle(it));
+            let answers: Vec<_> = stream::iter(sources).map(get).buffered(CONCURRENCY).collect().await;
+            let (mut found, mut failure) = (Vec::<Handle>::new(), None);
+            for answer in answers {
+                match answer {
+                    // Two contexts may lead to one cluster.
+                    Ok(handle) if found.iter().any(|seen| seen.node.uid == handle.node.uid) => {}
+                    Ok(handle) => found.push(handle),
+                    Err(error) if error.is_forbidden() => {}
+                    Err(error) if error.is_not_found() => allowed = true,
+                    Err(error) => failure = Some(error),
+                }
+            }
+            match failure {
+                _ if !found.is_empty() => return the_one(id, found).map(Some),
+                Some(error) => return Err(error.into()),
+                None => {}
+            }
+        }
+        ensure!(allowed, no_access(fleet.pools().map(|(_, pool)| pool.name())));
+        Ok(None)
+    }
+}
+
+fn the_one(id: &str, mut found: Vec<Handle>) -> Result<Handle> {
+    found.retain(|handle| handle.node.tenure != Tenure::Plain);
+    if found.len() > 1 {
+        let places: Vec<_> =
+            found.iter().map(|it| format!("a {} in {}", it.node.kind().name(), it.node.namespace)).collect();
+        bail!("{id:?} names {}; choose with --namespace or --context", places.join(" and "));
+    }
+    found
+        .pop()
+        .with_context(|| format!("{id:?} is an ordinary workload and not a leased node; use kubectl itself on it"))
+}
+
+/// An ID that the plugin or the keeper made begins with its label, which spares asking every pool for every kind.
+fn could_have_named(source: &Source, id: &str) -> bool {
+    let stem = |id: &str| id.rsplit_once('-').map(|(stem, _)| stem.to_owned());
+    let mut labels = source.pool.spec.labels.iter().filter(|label| label.node_type().kind() == source.kind);
+    labels.any(|label| stem(&names::node_id(&label.name, 0)) == stem(id))
+}
+
+fn is_id(text: &str) -> bool {
+    let edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    text.len() <= 253 && text.starts_with(edge) && text.chars().all(|c| edge(c) || c == '-' || c == '.')
+}
+
+/// Where `--contexts` put the node, unless the flags say where to look.
+fn remembered_context(flags: &Flags, id: &str) -> Option<String> {
+    let told = flags.context.is_some() || flags.server.is_some() || flags.cluster.is_some();
+    let context = cache::context_of(id).filter(|_| !told)?;
+    kubeconfig::read(flags).ok()?.contexts.iter().any(|known| known.name == context).then_some(context)
+}

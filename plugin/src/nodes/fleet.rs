@@ -1,0 +1,180 @@
+//! The clusters that a command works on, and their pools.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, bail};
+use futures::{StreamExt, future::join_all, stream};
+use nodepool::{
+    api::{Label, Pool, User},
+    json::Json,
+    keys, names, object,
+};
+
+use super::{CONCURRENCY, Handle, Source};
+use crate::{
+    cluster::{Cluster, Flags, Url, kubeconfig},
+    console,
+    exit::{DENIED, Exit},
+};
+
+pub struct Site {
+    pub cluster: Cluster,
+    /// In the order in which requests try them.
+    pub pools: Vec<Arc<Pool>>,
+}
+
+pub struct Fleet {
+    pub sites: Vec<Site>,
+    /// Whether `--contexts` is in force.
+    pub is_spread: bool,
+}
+
+pub struct Listing {
+    pub handles: Vec<Handle>,
+    /// Those that the caller may list.
+    pub sources: Vec<Source>,
+}
+
+impl Fleet {
+    /// Reads the pools; with `only_pool` or `--namespace`, keeps just that one.
+    pub async fn open(flags: &Flags, only_pool: Option<&str>) -> Result<Self> {
+        let is_spread = flags.is_spread();
+        let sites = if is_spread { open_each(flags).await? } else { vec![Site::open(Cluster::connect(flags)?).await?] };
+        let mut fleet = Self { sites, is_spread };
+        if let Some(name) = only_pool {
+            fleet.narrow(name, Pool::name, "there is no pool")?;
+        }
+        if let Some(namespace) = flags.only_namespace() {
+            fleet.narrow(namespace, Pool::namespace, "no pool has the namespace")?;
+        }
+        Ok(fleet)
+    }
+
+    fn narrow(&mut self, wanted: &str, of: fn(&Pool) -> &str, complaint: &str) -> Result<()> {
+        if !self.pools().any(|(_, pool)| of(pool) == wanted) {
+            match names::nearest(wanted, self.pools().map(|(_, pool)| of(pool))) {
+                Some(near) => bail!("{complaint} {wanted:?}; did you mean {near:?}?"),
+                None => bail!("{complaint} {wanted:?}; see `kubectl get pools.{}`", keys::GROUP),
+            }
+        }
+        for site in &mut self.sites {
+            site.pools.retain(|pool| of(pool) == wanted);
+        }
+        Ok(())
+    }
+
+    pub fn pools(&self) -> impl Iterator<Item = (&Cluster, &Arc<Pool>)> {
+        self.sites.iter().flat_map(|site| site.pools.iter().map(|pool| (&site.cluster, pool)))
+    }
+
+    /// The objects that match, in every pool that the caller may list. It is an error if that is none of them.
+    pub async fn list(&self, selector: &str) -> Result<Listing> {
+        self.list_from(Source::of_labels, selector).await
+    }
+
+    pub async fn list_from(&self, sources: fn(&Cluster, &Arc<Pool>) -> Vec<Source>, selector: &str) -> Result<Listing> {
+        let sources: Vec<_> = self.pools().flat_map(|(cluster, pool)| sources(cluster, pool)).collect();
+        let calls: Vec<_> = sources.iter().map(|source| source.list(selector)).collect();
+        let answers: Vec<_> = stream::iter(calls).buffered(CONCURRENCY).collect().await;
+        let mut listing = Listing { handles: Vec::new(), sources: Vec::new() };
+        let mut failure = None;
+        for (source, answer) in sources.iter().zip(answers) {
+            match answer {
+                Ok(handles) => {
+                    listing.handles.extend(handles);
+                    listing.sources.push(source.clone());
+                }
+                Err(error) if error.is_forbidden() => {}
+                Err(error) if self.is_spread && error.is_passing() => failure = Some(error),
+                Err(error) => return Err(error.into()),
+            }
+        }
+        match (failure, listing.sources.is_empty() && !sources.is_empty()) {
+            (Some(error), true) => return Err(error.into()),
+            (Some(error), false) => console::warn(error),
+            (None, true) => return Err(no_access(self.pools().map(|(_, pool)| pool.name())).into()),
+            (None, false) => {}
+        }
+        Ok(listing)
+    }
+}
+
+/// A cluster that does not answer is a warning, as long as another does.
+async fn open_each(flags: &Flags) -> Result<Vec<Site>> {
+    let file = kubeconfig::read(flags)?;
+    let mut clusters: Vec<Cluster> = Vec::new();
+    for context in &flags.contexts {
+        if clusters.iter().all(|cluster| cluster.context() != Some(context)) {
+            clusters.push(Cluster::in_context(&file, Some(context), flags)?);
+        }
+    }
+    let mut sites = Vec::new();
+    let answers = join_all(clusters.iter().map(|cluster| Site::open(cluster.clone()))).await;
+    for (cluster, answer) in clusters.iter().zip(answers) {
+        match answer {
+            Ok(site) => sites.push(site),
+            Err(error) => {
+                console::warn(format!("skipping context {:?}: {error:#}", cluster.context().unwrap_or_default()));
+            }
+        }
+    }
+    if sites.is_empty() {
+        bail!("none of the contexts {} can be used", flags.contexts.join(", "));
+    }
+    Ok(sites)
+}
+
+impl Site {
+    pub async fn open(cluster: Cluster) -> Result<Self> {
+        let objects = match cluster.list(&Url::of(&object::pools(), None)).await {
+            Err(error) if error.is_not_found() || error.is_forbidden() => {
+                return Err(why_no_pools(&cluster, error.into()).await);
+            }
+            answer => answer?,
+        };
+        let mut pools = Vec::new();
+        for object in &objects {
+            match Pool::read(object) {
+                Ok(pool) => pools.push(Arc::new(pool)),
+                Err(problem) => console::warn(format!(
+                    "skipping pool {}, which this plugin cannot read ({problem}); compare `kubectl nodepool version`",
+                    object["metadata"]["name"]
+                )),
+            }
+        }
+        pools.sort_by_key(|pool| pool.priority());
+        Ok(Self { cluster, pools })
+    }
+}
+
+/// Without the install's RBAC rules an ordinary user is forbidden, so the answer alone does not tell.
+async fn why_no_pools(cluster: &Cluster, refusal: anyhow::Error) -> anyhow::Error {
+    match cluster.get(&Url::raw("/apis").join(keys::GROUP)).await {
+        Err(error) if error.is_not_found() => {
+            anyhow!(
+                "nodepool is not installed at {}; an admin can add it with `kubectl nodepool install`",
+                cluster.server()
+            )
+        }
+        Ok(group) if group["versions"].items().iter().all(|it| it["groupVersion"] != keys::API_VERSION) => anyhow!(
+            "the cluster serves {} and this plugin speaks {}; use the plugin of the same release as the install",
+            group["preferredVersion"]["groupVersion"].text(),
+            keys::API_VERSION
+        ),
+        _ => refusal,
+    }
+}
+
+pub fn no_access<'a>(pools: impl IntoIterator<Item = &'a str>) -> Exit {
+    let names: Vec<_> = pools.into_iter().take(10).map(|name| format!("{name:?}")).collect();
+    Exit::new(
+        DENIED,
+        format!("you have no access to pool {}; ask an admin to add you to spec.users", names.join(" or ")),
+    )
+}
+
+/// Whether the pool names the user for this label. It orders and filters what is shown; only the server decides.
+pub fn may_use(user: &User, pool: &Pool, label: &Label) -> bool {
+    let is_admin = user.is_among(&pool.spec.admins) || user.is_in_admin_group();
+    is_admin || (user.is_among(&pool.spec.users) && (label.users.is_empty() || user.is_among(&label.users)))
+}

@@ -1,0 +1,137 @@
+//! One node, and the few things that can be done to its object.
+
+use std::{pin::pin, time::Duration};
+
+use anyhow::{Context, Result, bail};
+use futures::TryStreamExt;
+use nodepool::{
+    api::{Label, Pool},
+    keys,
+    node::{Node, State},
+};
+use serde_json::{Value, json};
+
+use super::{Source, cache};
+use crate::{
+    cluster::{Answer, Change, Cluster, Url},
+    console::Progress,
+    exit::{Exit, TIMED_OUT},
+};
+
+/// The keeper makes a Role or an account in milliseconds; this leaves time for a new keeper to be elected.
+const FURNISHING: Duration = Duration::from_mins(1);
+
+#[derive(Clone)]
+pub struct Handle {
+    pub source: Source,
+    pub node: Node,
+    pub object: Value,
+}
+
+impl Handle {
+    pub fn cluster(&self) -> &Cluster {
+        &self.source.cluster
+    }
+
+    pub fn pool(&self) -> &Pool {
+        &self.source.pool
+    }
+
+    pub fn label(&self) -> Option<&Label> {
+        self.pool().label(self.node.label.as_deref()?)
+    }
+
+    pub fn url(&self) -> Url {
+        self.source.url().join(&self.node.id)
+    }
+
+    /// The pod of a pod node, which for one with a namespace of its own is not the node's object.
+    pub fn pod_url(&self) -> Url {
+        Url::core("Pod", &self.node.work_namespace()).join(&self.node.id)
+    }
+
+    pub async fn is_callers(&self) -> Answer<bool> {
+        Ok(self.node.holder() == Some(&self.cluster().whoami().await?.username))
+    }
+
+    /// Whether it has all of these tags, and is of this request if one is named.
+    pub fn has(&self, tags: &[(String, String)], request_id: Option<&str>) -> bool {
+        tags.iter().all(|(key, value)| self.node.tags.get(key) == Some(value))
+            && request_id.is_none_or(|id| self.node.ticket.as_ref().is_some_and(|ticket| ticket.id == id))
+    }
+
+    /// A merge patch, for this very object and not a later one of its name.
+    pub async fn patch(&mut self, mut patch: Value) -> Answer<()> {
+        patch["metadata"]["uid"] = self.node.uid.clone().into();
+        *self = self.source.handle(self.cluster().merge(&self.url(), &patch).await?);
+        Ok(())
+    }
+
+    /// A null value removes its annotation.
+    pub async fn annotate(&mut self, annotations: Value) -> Answer<()> {
+        self.patch(json!({"metadata": {"annotations": annotations}})).await
+    }
+
+    pub async fn release(&self) -> Answer<()> {
+        self.cluster().delete(&self.url(), Some(&self.node.uid)).await?;
+        cache::forget(&self.node.id);
+        Ok(())
+    }
+
+    /// This node and the others of its request.
+    pub async fn with_siblings(self) -> Answer<Vec<Self>> {
+        let Some(ticket) = self.node.ticket.as_ref().filter(|ticket| ticket.size > 1) else { return Ok(vec![self]) };
+        let mut all = Vec::new();
+        for source in Source::of_labels(self.cluster(), &self.source.pool) {
+            all.extend(source.list(&format!("{}={}", keys::REQUEST, ticket.key)).await?);
+        }
+        all.retain(|it| it.node.holder() == self.node.holder() && !it.node.deleting && it.node.replaced_by.is_none());
+        all.sort_by_key(|it| it.node.ticket.as_ref().map(|ticket| ticket.index));
+        Ok(all)
+    }
+
+    /// Fails, with the way out, unless there is something to enter.
+    pub fn ensure_started(&self) -> Result<()> {
+        let id = &self.node.id;
+        match self.node.state() {
+            State::Queued => bail!("{id} is still queued; see why with `kubectl nodepool describe {id}`"),
+            State::Ready => bail!("{id} is a warm node, and nobody's yet; get one with `kubectl nodepool request`"),
+            State::Deleting => bail!("{id} has been released; get another with `kubectl nodepool request`"),
+            State::Building | State::InUse | State::Hold | State::Failed => Ok(()),
+        }
+    }
+
+    /// Watches until `missing`, which says what is still awaited, has nothing to say. False if the node went first.
+    pub async fn watch_while(&mut self, missing: impl Fn(&Node) -> Result<Option<String>>) -> Result<bool> {
+        let url = self.source.url().with("fieldSelector", format!("metadata.name={}", self.node.id));
+        let mut changes = pin!(self.cluster().watch(url, Some(self.node.version.clone())));
+        let mut progress = Progress::default();
+        while let Some(awaited) = missing(&self.node)? {
+            match &self.node.waiting {
+                _ if awaited.is_empty() => {}
+                Some(_) => progress.log(&awaited),
+                None => progress.show(&awaited),
+            }
+            let object = match changes.try_next().await? {
+                Some(Change::Put(object)) => Some(object),
+                Some(Change::Reset(objects)) => objects.into_iter().next(),
+                Some(Change::Gone(_)) | None => None,
+            };
+            match object.map(|object| self.source.handle(object)).filter(|now| now.node.uid == self.node.uid) {
+                Some(now) => *self = now,
+                None => return Ok(false),
+            }
+        }
+        Ok(true)
+    }
+
+    /// Waits until the keeper has given out the access that the node's annotations ask for.
+    pub async fn await_furnishing(&mut self) -> Result<()> {
+        let id = self.node.id.clone();
+        let furnished = self.watch_while(|node| Ok((!node.is_furnished()).then(|| "waiting for access".into())));
+        let late =
+            format!("the keeper has not given out access to {id}; ask an admin to run `kubectl nodepool doctor`");
+        let present = tokio::time::timeout(FURNISHING, furnished).await.map_err(|_| Exit::new(TIMED_OUT, late))??;
+        present.then_some(()).with_context(|| format!("{id} was released meanwhile"))
+    }
+}

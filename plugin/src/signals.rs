@@ -1,0 +1,86 @@
+//! The signals that ask a process to stop. From the moment they are caught, none is lost and none ends the process.
+
+use std::io;
+
+use crate::exit::Exit;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signal {
+    #[cfg_attr(not(unix), allow(dead_code, reason = "only Unix sends it"))]
+    Hangup = 1,
+    Interrupt = 2,
+    #[cfg_attr(not(unix), allow(dead_code, reason = "only Unix sends it"))]
+    Terminate = 15,
+}
+
+impl Signal {
+    /// The exit code that a shell gives a process that this signal ended.
+    pub fn exit_code(self) -> u8 {
+        128 + self as u8
+    }
+
+    pub fn into_error(self) -> anyhow::Error {
+        Exit::new(self.exit_code(), "interrupted").into()
+    }
+}
+
+pub struct Signals {
+    #[cfg(unix)]
+    streams: Vec<(Signal, tokio::signal::unix::Signal)>,
+    #[cfg(windows)]
+    ctrl_c: tokio::signal::windows::CtrlC,
+}
+
+impl Signals {
+    /// Runs `work`, unless a signal comes first.
+    pub async fn unless_stopped<T>(&mut self, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+        tokio::select! {
+            biased;
+            signal = self.next() => Err(signal.into_error()),
+            outcome = work => outcome,
+        }
+    }
+}
+
+#[cfg(unix)]
+impl Signals {
+    pub fn catch() -> io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        let wanted =
+            [Signal::Interrupt, Signal::Terminate].into_iter().chain(hangups_matter().then_some(Signal::Hangup));
+        let streams = wanted.map(|which| Ok((which, signal(SignalKind::from_raw(which as i32))?)));
+        Ok(Self { streams: streams.collect::<io::Result<_>>()? })
+    }
+
+    pub async fn next(&mut self) -> Signal {
+        use std::task::Poll;
+        std::future::poll_fn(|context| {
+            let mut arrived = self
+                .streams
+                .iter_mut()
+                .filter_map(|(which, stream)| stream.poll_recv(context).is_ready().then_some(*which));
+            arrived.next().map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
+    }
+}
+
+/// False under `nohup`, which catching the signal would undo, and where the system does not say.
+#[cfg(unix)]
+fn hangups_matter() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    ignored.is_some_and(|mask| mask & 1 == 0)
+}
+
+#[cfg(windows)]
+impl Signals {
+    pub fn catch() -> io::Result<Self> {
+        Ok(Self { ctrl_c: tokio::signal::windows::ctrl_c()? })
+    }
+
+    pub async fn next(&mut self) -> Signal {
+        self.ctrl_c.recv().await;
+        Signal::Interrupt
+    }
+}
