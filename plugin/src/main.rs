@@ -7,6 +7,7 @@
 //! | `access` | getting into a node: commands, files, ports and credentials |
 //! | `nodes` | finding pools and nodes, in one cluster or several |
 //! | `cluster` | kubectl's connection flags, and calls to one API server |
+//! | `files`, `policy` | objects and pools from the user's files |
 //! | `output`, `console`, `exit`, `signals` | `-o`, stdout and stderr, exit codes, Ctrl-C |
 
 mod access;
@@ -14,8 +15,10 @@ mod cluster;
 mod commands;
 mod console;
 mod exit;
+mod files;
 mod nodes;
 mod output;
+mod policy;
 mod request;
 mod signals;
 

@@ -1,6 +1,8 @@
 //! The command line. Each command is a module with its own flags and `run`.
 
 mod admin;
+mod audit;
+mod check;
 pub mod completion;
 mod cp;
 mod describe;
@@ -65,6 +67,8 @@ pub enum Command {
     Release(release::Args),
     RequestList(request_list::Args),
     Quota(quota::Args),
+    Check(check::Args),
+    Audit(audit::Args),
     #[command(flatten)]
     Migrate(migrate::Command),
     #[command(flatten)]
@@ -99,6 +103,8 @@ impl Command {
             Self::Release(args) => args.run(flags).await,
             Self::RequestList(args) => args.run(flags).await,
             Self::Quota(args) => args.run(flags).await,
+            Self::Check(args) => args.run(flags).await,
+            Self::Audit(args) => args.run(flags).await,
             Self::Migrate(command) => command.run(),
             Self::Admin(command) => command.run(flags).await,
             Self::Completion(args) => args.run(),

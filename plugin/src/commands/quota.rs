@@ -5,16 +5,14 @@ use crossterm::style::{Color, Stylize};
 use nodepool::{
     Amounts, Quantity,
     amounts::NODES,
-    api::PoolQuota,
     json::Json,
     names,
     node::{Node, Tenure},
-    object,
 };
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{Flags, Url},
+    cluster::Flags,
     console,
     exit::Exit,
     nodes::{Fleet, Handle, Site},
@@ -81,8 +79,7 @@ impl Args {
 
 /// A record for each pool and each shared quota, and for each user of a quota that is per user.
 pub async fn records(site: &Site, handles: &[Handle]) -> Result<Vec<Value>> {
-    let url = Url::of(&object::pool_quotas(), None);
-    let (quotas, caller) = tokio::try_join!(site.cluster.list(&url), site.cluster.whoami())?;
+    let (quotas, caller) = tokio::try_join!(site.quotas(), site.cluster.whoami())?;
     let here = |it: &&Handle| it.cluster().context() == site.cluster.context() && it.node.is_charged();
     let charged = |keep: &dyn Fn(&Handle) -> bool| {
         by_holder(handles.iter().filter(here).filter(|it| keep(it)).map(|it| &it.node))
@@ -108,7 +105,7 @@ pub async fn records(site: &Site, handles: &[Handle]) -> Result<Vec<Value>> {
         let holders = charged(&|it| it.pool().uid() == pool.uid());
         records.push(record("Pool", pool.name(), &pool.spec.limits, (&pool.status.used, pool.status.nodes), holders));
     }
-    for quota in quotas.iter().filter_map(|object| PoolQuota::read(object).ok()) {
+    for quota in &quotas {
         let (name, spec) = (quota.name(), &quota.spec);
         let pools: Vec<_> = site
             .pools

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, bail};
 use futures::{StreamExt, future::join_all, stream};
 use nodepool::{
-    api::{Label, Pool, User},
+    api::{Label, Pool, PoolQuota, User},
     json::Json,
     keys, names, object,
 };
 
 use super::{CONCURRENCY, Handle, Source};
 use crate::{
-    cluster::{Cluster, Flags, Url, kubeconfig},
+    cluster::{Answer, Cluster, Flags, Url, kubeconfig},
     console,
     exit::{DENIED, Exit},
 };
@@ -125,6 +125,11 @@ async fn open_each(flags: &Flags) -> Result<Vec<Site>> {
 }
 
 impl Site {
+    pub async fn quotas(&self) -> Answer<Vec<PoolQuota>> {
+        let objects = self.cluster.list(&Url::of(&object::pool_quotas(), None)).await?;
+        Ok(objects.iter().filter_map(|object| PoolQuota::read(object).ok()).collect())
+    }
+
     pub async fn open(cluster: Cluster) -> Result<Self> {
         let objects = match cluster.list(&Url::of(&object::pools(), None)).await {
             Err(error) if error.is_not_found() || error.is_forbidden() => {
