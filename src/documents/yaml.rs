@@ -66,10 +66,18 @@ fn syntax(error: &ScanError, text: &str) -> Fault {
     if cause.contains("recursion limit") {
         return too_deep(line);
     }
+    // The parser takes these for the start of some text, and fails only further down.
+    if let Some(fault) =
+        (1..=line).zip(text.lines()).find_map(|(line, written)| Some(Fault::new(line, stray(written)?)))
+    {
+        return fault;
+    }
     let written = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
     let indentation = &written[..written.len() - written.trim_start().len()];
     let hint = if indentation.contains(|c| c != ' ') {
         "; indent with plain spaces"
+    } else if written.starts_with("```") {
+        "; remove the Markdown fence"
     } else if written.contains("{{") {
         "; if this is a template, render it first"
     } else {
@@ -77,4 +85,12 @@ fn syntax(error: &ScanError, text: &str) -> Fault {
     };
     let cause: String = cause.chars().filter(|c| !c.is_control()).collect();
     Fault::new(line, format!("not valid YAML at column {}: {cause}{hint}", error.marker().col() + 1))
+}
+
+fn stray(written: &str) -> Option<&'static str> {
+    if written.contains(":\u{a0}") || written.trim_start().starts_with("-\u{a0}") {
+        Some("not valid YAML: a no-break space stands where a plain space must be")
+    } else {
+        written.starts_with("//").then_some("neither JSON nor YAML has // comments; remove this line")
+    }
 }

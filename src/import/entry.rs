@@ -153,6 +153,7 @@ impl<'a> Entry<'a> {
                 Value::Bool(_) => "true or false",
                 Value::Number(number) if number.is_f64() => "a number with a point",
                 Value::Number(_) => "a number",
+                Value::String(text) if text.contains(":\u{a0}") => "text, through a no-break space after its colon",
                 Value::String(_) => "text",
                 Value::Array(_) => "a list",
                 Value::Object(_) => "a map",

@@ -1,6 +1,11 @@
 //! The drivers of Nodepool that run on Kubernetes.
 
-use crate::import::{entry::Entry, report::suggestion};
+use serde_json::Value;
+
+use crate::{
+    import::{entry::Entry, report::suggestion},
+    json::Json,
+};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Driver {
@@ -31,8 +36,8 @@ impl Driver {
     pub fn of(name: &str, provider: &Entry) -> Option<Self> {
         let skipped = |driver: &str| format!("provider {name:?} is skipped: {driver} does not run on Kubernetes");
         let Some(entry) = provider.get("driver") else {
-            if provider.get("context").is_some() {
-                return provider.refuse("it has a context but no driver, which means openstack");
+            if has_keys_of_ours(provider.value) {
+                return provider.refuse("driver is missing, which means openstack, but its keys are for Kubernetes");
             }
             provider.note(skipped("the default driver, openstack,"));
             return None;
@@ -51,4 +56,10 @@ impl Driver {
     pub fn shares_a_namespace(self) -> bool {
         matches!(self, Self::OpenshiftPods | Self::OpenshiftVms)
     }
+}
+
+fn has_keys_of_ours(provider: &Value) -> bool {
+    let mut labels = provider["pools"].items().iter().flat_map(|pool| pool["labels"].items());
+    !provider["context"].is_null()
+        || labels.any(|label| ["type", "image", "spec"].iter().any(|key| !label[key].is_null()))
 }

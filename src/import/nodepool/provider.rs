@@ -98,7 +98,7 @@ fn pool<'a>(name: &'a str, entry: &Entry<'a>, provider: &Provider<'a>, site: &Si
         return None;
     }
     if offered.is_empty() {
-        return entry.refuse("it has no labels");
+        return entry.refuse("it has no labels, the list in which each kind of node gets a name and a type");
     }
     if offered.len() > MAX_ENTRIES {
         return entry.refuse(format!("it has more than the limit of {MAX_ENTRIES} labels; split it"));

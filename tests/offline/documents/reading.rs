@@ -67,7 +67,10 @@ fn a_field_is_found_at_its_line_or_its_nearest_ancestors() {
 
 #[test]
 fn an_error_names_file_line_and_cause() {
-    let cases: [(&[u8], &str, &str); 15] = [
+    let cases: [(&[u8], &str, &str); 18] = [
+        (b"// about\n{\n\"a\": 1}", "f.yaml:1: ", "// comments"),
+        (b"a: 1\nb:\xc2\xa02\nc: 3", "f.yaml:2: ", "a no-break space"),
+        (b"```yaml\na: 1\n```", "f.yaml:1: ", "remove the Markdown fence"),
         (b"a:\n  b: 1\n  b: 2", "f.yaml:3: ", "the key \"b\" is already on line 2"),
         (b"{\"a\": 1,\n\"a\": 2}", "f.yaml:2: ", "the key \"a\" is already on line 1"),
         (b"kind: A\nkind: B", "f.yaml:2: ", "put --- between two objects"),

@@ -65,7 +65,6 @@ fn what_is_dropped_or_changes_meaning_gets_a_note_and_is_no_mistake() {
     for (provider, label, line, words) in [
         ("driver: kubernetes, max-servers: 1", "type: namespace", 3, "max-servers had no effect in Nodepool"),
         ("driver: aws", "type: namespace", 3, "the driver aws does not run on Kubernetes"),
-        ("cloud: one", "type: namespace", 3, "the default driver, openstack,"),
         ("driver: openshiftpods", "image: i", 5, "to a new one, nodepool-east-ci"),
         ("driver: openshift", "type: project", 8, "is not admin"),
         ("driver: openshift", "type: namespace", 8, "takes it for a project"),
@@ -90,6 +89,13 @@ fn what_is_dropped_or_changes_meaning_gets_a_note_and_is_no_mistake() {
         assert_finds(&import, &format!("n.yaml:{line}: note"), words);
         assert_eq!(lines(&import, Severity::Mistake), [""; 0]);
     }
+}
+
+#[test]
+fn a_provider_with_no_driver_is_openstacks_unless_its_labels_say_otherwise() {
+    let openstack = imported("providers: [{name: a, pools: [{name: p, labels: [{name: x, diskimage: d}]}]}]");
+    assert_finds(&openstack, "n.yaml:1: note", "the default driver, openstack,");
+    assert_finds(&imported(&config("priority: 1", "", "type: namespace")), "n.yaml:3: mistake", "driver is missing");
 }
 
 #[test]
