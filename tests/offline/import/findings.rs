@@ -1,6 +1,13 @@
 //! Every mistake, and every key that is dropped or changes meaning, is told with its line.
 
-use nodepool::import::{Options, Severity};
+use nodepool::{
+    catalog::validate_pool,
+    documents::{self, Dialect},
+    import::{Import, Options, Severity},
+    json::Json,
+};
+use rand::{SeedableRng, rngs::StdRng, seq::IndexedRandom};
+use serde_json::{Value, json};
 
 use super::{assert_finds, config, imported, imported_with, label, lines, pool};
 
@@ -129,4 +136,30 @@ fn a_files_text_cannot_drive_a_terminal_or_add_to_the_output() {
     let import = imported(&config(provider, "", r#"type: namespace, labels: {"\e[2J\n": 1}"#));
     assert!(import.to_yaml().starts_with("# context: a\\nkind: Secret\napiVersion"));
     assert_finds(&import, "n.yaml:8: mistake", "\\u{1b}[2J  must be text");
+}
+
+fn pointers(value: &Value, at: &str, all: &mut Vec<String>) {
+    all.push(at.to_owned());
+    value.entries().for_each(|(key, inner)| pointers(inner, &format!("{at}/{key}"), all));
+    value.items().iter().enumerate().for_each(|(index, inner)| pointers(inner, &format!("{at}/{index}"), all));
+}
+
+#[test]
+fn whatever_one_value_is_replaced_by_the_output_is_valid_and_no_label_goes_unreported() {
+    let text = include_str!("fixtures/site.yaml").replace("%(", "(");
+    let site = documents::parse("site", &text, Dialect::PyYaml).unwrap().remove(0).value;
+    let count = |import: &Import| import.all_pools().map(|pool| pool.spec.labels.len()).sum::<usize>();
+    let whole = count(&imported(&text));
+    let wrong =
+        [json!(null), json!(""), json!("a b"), json!(-1), json!(1e30), json!(u64::MAX), json!([1]), json!({"a": []})];
+    let (mut places, mut random) = (Vec::new(), StdRng::seed_from_u64(5));
+    pointers(&site, "", &mut places);
+    for place in places {
+        let mut changed = site.clone();
+        *changed.pointer_mut(&place).unwrap() = wrong.choose(&mut random).unwrap().clone();
+        let import = imported(&documents::to_yaml(&changed));
+        assert!(import.all_pools().all(|pool| validate_pool(pool).errors.is_empty()), "{place}");
+        let is_emptied = changed.pointer(&place).unwrap().is_null();
+        assert!(count(&import) == whole || import.mistakes() > 0 || is_emptied, "{place}");
+    }
 }
