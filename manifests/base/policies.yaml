@@ -107,11 +107,11 @@ spec:
   # Its own name, and the name of what it would draw a token or a copy from.
   - name: names
     expression: >-
-      [variables.subresource != '' ? request.name : variables.target.metadata.name,
-      variables.target.metadata.?annotations[?'kubernetes.io/service-account.name'].orValue(''),
-      variables.target.?spec.?dataSource.?name.orValue(''),
-      variables.target.?spec.?dataSourceRef.?name.orValue(''),
-      variables.target.?spec.?source.?pvc.?name.orValue('')]
+      [string(variables.subresource != '' ? request.name : variables.target.metadata.name),
+      string(variables.target.metadata.?annotations[?'kubernetes.io/service-account.name'].orValue('')),
+      string(variables.target.?spec.?dataSource.?name.orValue('')),
+      string(variables.target.?spec.?dataSourceRef.?name.orValue('')),
+      string(variables.target.?spec.?source.?pvc.?name.orValue(''))]
   - name: ours
     expression: variables.names.exists(name, name.matches('^nodepool-(pod|vm|sandbox)-'))
   - name: trusted

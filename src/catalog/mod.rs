@@ -106,7 +106,9 @@ impl Catalog {
     pub fn new(pools: Vec<Pool>, quotas: Vec<PoolQuota>) -> Self {
         let quotas = quotas.into_iter().map(|quota| (quota.name().to_owned(), Arc::new(quota))).collect();
         let mut catalog = Self { quotas, ..Self::default() };
-        pools.into_iter().for_each(|pool| catalog.put_pool(pool));
+        for pool in pools {
+            catalog.put_pool(pool);
+        }
         catalog
     }
 

@@ -33,7 +33,7 @@ fn references<'a>(value: &'a Value, wanted: &impl Fn(&str) -> bool) -> Vec<(Stri
             Some(name) if is_reference && wanted(name) => found.push((format!(".{key}"), name)),
             Some(_) => {}
             None => {
-                found.extend(references(inner, wanted).into_iter().map(|(path, name)| (format!(".{key}{path}"), name)))
+                found.extend(references(inner, wanted).into_iter().map(|(path, name)| (format!(".{key}{path}"), name)));
             }
         }
     }

@@ -84,7 +84,7 @@ pub fn label(draft: &mut Draft, template: &Value, bare: bool) {
         match key {
             "containers" => draft.join(path, value.items().get(1..).unwrap_or_default(), Some("name")),
             "initContainers" | "volumes" | "imagePullSecrets" | "schedulingGates" => {
-                draft.join(path, value.items(), Some("name"))
+                draft.join(path, value.items(), Some("name"));
             }
             "tolerations" => draft.join(path, value.items(), None),
             "priorityClassName" if draft.get(path) != value => {
@@ -135,7 +135,7 @@ fn container(draft: &mut Draft, at: Path, template: &Value) {
             }
             "command" | "args" if !our_command => {}
             _ if our_image && (key == "imagePullPolicy" || key.starts_with("terminationMessage")) => {
-                draft.force(path, value)
+                draft.force(path, value);
             }
             _ if our_image => draft.fill(path, value),
             _ => {}

@@ -9,7 +9,7 @@ pub fn check(workload: &Workload, report: &mut Report) {
         match container.security(FIELD).as_bool() {
             Some(false) => {}
             Some(true) if !container.is_privileged() => {
-                report.unless_granted("", format!("{container}.securityContext.{FIELD}"), "must be false")
+                report.unless_granted("", format!("{container}.securityContext.{FIELD}"), "must be false");
             }
             _ => super::missing(report, container, FIELD, "must be false"),
         }

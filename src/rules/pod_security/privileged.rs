@@ -1,9 +1,9 @@
 //! `securityContext.privileged` of a container: unset or false.
 
-use crate::rules::{Report, Workload};
+use crate::rules::{Report, Workload, workload::Part};
 
 pub fn check(workload: &Workload, report: &mut Report) {
-    for container in workload.containers().filter(|container| container.is_privileged()) {
+    for container in workload.containers().filter(Part::is_privileged) {
         report.unless_granted(
             "",
             format!("{container}.securityContext.privileged"),
