@@ -42,7 +42,7 @@ pub fn convert(profiles: &[Entry], options: &Options, report: &Report) -> Option
         let cluster = cluster(master, worker, &options.senlin);
         let label = vet::label(Label { name: "k8s".into(), cluster, ..Label::default() }, &pool, master)?;
         pool.spec.labels.push(label);
-        Some(pool)
+        vet::bounds(&pool, master).map(|()| pool)
     })
 }
 

@@ -9,7 +9,7 @@ use crate::{
 
 /// Refuses `origin` for whatever is wrong with the pool made from it, which has no labels yet.
 pub fn pool(pool: &Pool, origin: &Entry) -> Option<()> {
-    file(&check(pool, validate_pool), origin, "spec.")
+    file(&validate_pool(pool), origin, "spec.")
 }
 
 /// Refuses `origin` for whatever is wrong with the label made from it, in a pool that is sound without it.
@@ -20,21 +20,21 @@ pub fn label(label: Label, bare: &Pool, origin: &Entry) -> Option<Label> {
     }
     let mut pool = bare.clone();
     pool.spec.labels = vec![label];
-    let mut found = check(&pool, validate_pool);
+    let mut found = validate_pool(&pool);
     found.warnings.retain(|warning| warning.path.starts_with(PREFIX));
     file(&found, origin, PREFIX)?;
     pool.spec.labels.pop()
 }
 
 pub fn quota(quota: &PoolQuota, origin: &Entry) -> Option<()> {
-    file(&check(quota, validate_quota), origin, "spec.")
+    bounds(quota, origin)?;
+    file(&validate_quota(quota), origin, "spec.")
 }
 
-fn check<S: Spec>(object: &Custom<S>, validate: fn(&Custom<S>) -> Findings) -> Findings {
-    match Custom::<S>::parse(&object.manifest()) {
-        Ok(_) => validate(object),
-        Err(errors) => Findings { errors, warnings: Vec::new() },
-    }
+/// Refuses `origin` if the finished object breaks a bound of its CRD. This is too slow to do for each label.
+pub fn bounds<S: Spec>(object: &Custom<S>, origin: &Entry) -> Option<()> {
+    let errors = Custom::<S>::parse(&object.manifest()).err().unwrap_or_default();
+    file(&Findings { errors, warnings: Vec::new() }, origin, "spec.")
 }
 
 fn file(found: &Findings, origin: &Entry, prefix: &str) -> Option<()> {

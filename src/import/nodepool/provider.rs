@@ -116,6 +116,7 @@ fn pool<'a>(name: &'a str, entry: &Entry<'a>, provider: &Provider<'a>, site: &Si
         return entry.refuse("none of its labels can work");
     }
     resources::keep_defaults_from_specs(&mut pool.spec);
+    vet::bounds(&pool, entry)?;
     if provider.driver.shares_a_namespace() {
         entry.note(format!(
             "pool {name:?} moves from the namespace {name} to a new one, {}, which has none of its Secrets, \

@@ -115,6 +115,22 @@ fn a_mistake_with_one_meaning_is_imported_as_meant() {
 }
 
 #[test]
+fn a_pool_past_the_bounds_of_the_api_is_refused() {
+    let labels = "{name: x, type: namespace},".repeat(513);
+    let import = imported(
+        &config(KUBERNETES, "", "type: namespace")
+            .replace("{name: good, type", &format!("{labels} {{name: good, type")),
+    );
+    assert_finds(&import, "n.yaml:5: mistake", "more than the limit of 512 labels");
+    let env = format!("type: pod, image: i, env: [{}]", "{name: A},".repeat(513));
+    assert_finds(
+        &imported(&config(KUBERNETES, "", &env)),
+        "n.yaml:8: mistake",
+        "is too long: 513, and the limit is 512",
+    );
+}
+
+#[test]
 fn of_two_with_one_name_the_later_wins() {
     let import = imported(&config(KUBERNETES, "", "type: namespace").replace("{name: x, type", "{name: good, type"));
     assert!(label(&import, "good").namespace.is_some());
