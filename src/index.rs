@@ -1,7 +1,7 @@
 //! The snapshot as watches keep it up to date, with the running totals that admission reads.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{BTreeMap, HashMap, VecDeque},
     sync::Arc,
 };
 
@@ -105,7 +105,7 @@ impl Index {
         self.snapshot.has_kubevirt = installed;
     }
 
-    pub fn edit_namespaces(&mut self, edit: impl FnOnce(&mut std::collections::BTreeMap<String, Namespace>)) {
+    pub fn edit_namespaces(&mut self, edit: impl FnOnce(&mut BTreeMap<String, Namespace>)) {
         edit(Arc::make_mut(&mut self.snapshot.namespaces));
     }
 
@@ -140,8 +140,9 @@ impl Index {
             self.sandboxes.insert(node.work_namespace(), (node.namespace.clone(), node.id.clone()));
         }
         let seen = old.as_ref().map_or(now, |old| old.seen);
+        let furnished = node.is_furnished().then(|| old.as_ref().and_then(|old| old.furnished).unwrap_or(now));
         let renewed = old.filter(|old| old.node.heartbeat == node.heartbeat).map_or(now, |old| old.renewed);
-        let entry = Entry { node, seen, renewed, helper };
+        let entry = Entry { node, seen, renewed, furnished, helper };
         count(&mut self.taken, &catalog, &entry, Usage::add);
         let workloads = self.snapshot.workloads.entry(entry.node.namespace.clone()).or_default();
         Arc::make_mut(workloads).insert((kind, entry.node.id.clone()), Arc::new(entry));

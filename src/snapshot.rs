@@ -33,6 +33,8 @@ pub struct Entry {
     pub seen: Timestamp,
     /// When its heartbeat last changed, by our own clock: a client's clock is never trusted.
     pub renewed: Timestamp,
+    /// Since when [`Node::is_furnished`] has held, if it does.
+    pub furnished: Option<Timestamp>,
     pub helper: Option<Helper>,
 }
 

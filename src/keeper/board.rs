@@ -1,12 +1,16 @@
 //! The working state of one plan.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 
 use super::{Action, Ledger, Step};
 use crate::{
-    Span,
+    Amounts, Span,
+    api::User,
     catalog::Policy,
     node::{Health, Node, Tenure},
     snapshot::{Entry, Snapshot},
@@ -15,6 +19,8 @@ use crate::{
 
 /// A node that is this late in going is not counted on to make room.
 const OVERDUE: Span = Span(15);
+/// Nor is one that has more of its grace period left than Kubernetes' default.
+const SOON: Span = Span(30);
 
 /// One workload of a pool.
 #[derive(Clone, Copy)]
@@ -60,13 +66,11 @@ impl<'a> Board<'a> {
                 Piece { entry, node, policy, tenure, pending: pending.is_some() }
             });
             let pieces: Vec<_> = pieces.collect();
-            for piece in pieces.iter().filter(|piece| piece.node.is_charged()) {
-                let limits = piece.limits(snapshot);
-                usage.add(&limits, &piece.node.charge);
-                if piece.node.due_gone.is_some_and(|due| now < OVERDUE.after(due)) {
-                    draining.add(&limits, &piece.node.charge);
-                }
-            }
+            let charged = || pieces.iter().map(|piece| piece.node).filter(|node| node.is_charged());
+            let is_going =
+                |node: &&Node| node.due_gone.is_some_and(|due| now < OVERDUE.after(due) && due <= SOON.after(now));
+            count(&mut usage, snapshot, policy, charged());
+            count(&mut draining, snapshot, policy, charged().filter(is_going));
             pools.push((policy, pieces));
         }
         let (actions, written, ended) = Default::default();
@@ -75,6 +79,11 @@ impl<'a> Board<'a> {
 
     pub fn pieces(&self) -> impl Iterator<Item = Piece<'a>> {
         self.pools.iter().flat_map(|(_, pieces)| pieces).copied()
+    }
+
+    /// Some of the pieces, in a list that lets the board be changed meanwhile.
+    pub fn select(&self, wanted: impl Fn(&Piece<'a>) -> bool) -> Vec<Piece<'a>> {
+        self.pieces().filter(wanted).collect()
     }
 
     /// Whether no write of ours, earlier or in this plan, stands between us and the node's version.
@@ -89,7 +98,7 @@ impl<'a> Board<'a> {
 
     pub fn may_write(&self, piece: Piece, step: &Step) -> bool {
         self.is_free(piece)
-            && self.ledger.is_due(&Action::Write(Arc::clone(piece.entry), step.clone()), self.snapshot, self.now)
+            && self.ledger.tries.is_due(&Action::Write(Arc::clone(piece.entry), step.clone()), self.snapshot, self.now)
     }
 
     /// Plans a write, unless the node is busy or the same write is waiting to be retried.
@@ -110,7 +119,7 @@ impl<'a> Board<'a> {
 
     /// Plans any other action, unless it is running or resting.
     pub fn act(&mut self, action: Action) {
-        if self.ledger.is_due(&action, self.snapshot, self.now) {
+        if self.ledger.tries.is_due(&action, self.snapshot, self.now) {
             self.actions.push(action);
         }
     }
@@ -134,6 +143,21 @@ impl<'a> Piece<'a> {
             && node.failure.is_none()
             && node.ready_at.is_none()
             && matches!(node.health, Health::Starting(_))
+    }
+}
+
+/// Sums by user first, since working out whose limits apply costs more than adding.
+fn count<'a>(usage: &mut Usage, snapshot: &Snapshot, policy: &Policy, nodes: impl Iterator<Item = &'a Node>) {
+    let (catalog, pool) = (&snapshot.catalog, &policy.pool);
+    let users_matter = catalog.quotas.values().any(|quota| quota.spec.per_user || !quota.spec.users.is_empty());
+    let mut sums: BTreeMap<_, (Option<&User>, Amounts)> = BTreeMap::new();
+    for node in nodes {
+        let user = node.user.as_ref().filter(|_| users_matter);
+        let key = user.map(|user| (&user.username, &user.groups));
+        sums.entry(key).or_insert_with(|| (user, Amounts::default())).1.add(&node.charge);
+    }
+    for (user, sum) in sums.values() {
+        usage.add(&usage::limits(catalog, pool, *user), sum);
     }
 }
 

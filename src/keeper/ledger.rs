@@ -5,12 +5,15 @@
 
 use std::collections::HashMap;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
-use super::{Action, Chore, PoolStep, Step, Why, writes};
+use super::{
+    Action, Step, Why,
+    tries::{Key, Tries, back_off},
+    writes,
+};
 use crate::{
     Span,
-    api::Pool,
     kinds::Kind,
     names,
     node::{Node, Tenure},
@@ -19,10 +22,10 @@ use crate::{
 
 /// How long a warm node that was created, or may have been, counts while no watch shows it.
 const STOCK_UNSEEN: Span = Span(60);
-/// A pool is set up again this often, in case someone removed a binding.
-const SET_UP_AGAIN: Span = Span::minutes(10);
-/// After this many refusals in a row, a node is failed rather than tried for ever.
-const PATIENCE: u32 = 7;
+/// A write that was answered yet never shows, as one that changed nothing would not, is fenced after this long.
+const WRITE_UNSEEN: Span = Span(10);
+/// A label whose warm nodes have worked this long starts its next back-off afresh.
+const RECOVERY: Span = Span(60);
 
 /// How an action ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,44 +48,18 @@ pub struct Receipt {
     serial: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Key {
-    /// By UID.
-    Write(String),
-    Chore(String),
-    /// By pool and node ID.
-    Stock(String, String),
-    /// By name.
-    Pool(String),
-    PoolStatus(String),
-    QuotaStatus(String),
-    Sweep(String),
-}
-
 #[derive(Debug)]
 pub(super) struct Pending {
     place: (Kind, String, String),
     version: String,
     serial: u64,
     pub assumed: Option<Node>,
-    /// Nothing is on its way that will change the version, so a fence must.
-    pub unsure: bool,
-    /// An earlier keeper may have a write on its way, and we have not been refused a fence.
+    /// From when on nothing can be counted on to change the version, so that a fence must.
+    pub fence_at: Timestamp,
+    /// A write on this version has landed or still may, whatever becomes of the latest.
+    unsure: bool,
+    /// That write would be an earlier keeper's, and we have not given up on fencing it.
     pub inherited: bool,
-}
-
-/// The last try at something that is repeated.
-#[derive(Debug, Default)]
-pub(super) struct Try {
-    /// What it was for. Something else may be tried at once.
-    pub about: String,
-    serial: u64,
-    running: bool,
-    /// After a success, how long until the same is done again.
-    rest: Span,
-    not_before: Timestamp,
-    failures: u32,
-    pub outcome: Option<Outcome>,
 }
 
 #[derive(Debug)]
@@ -95,10 +72,12 @@ pub(super) struct Stocked {
 /// Why a label's warm nodes do not start.
 #[derive(Debug, Default)]
 pub(super) struct Setback {
-    pub fingerprint: String,
+    fingerprint: String,
     pub problem: String,
     pub not_before: Timestamp,
     failures: u32,
+    /// When one last did start. The failures are kept for a while, since it may die at once.
+    recovered: Option<Timestamp>,
 }
 
 #[derive(Debug)]
@@ -107,11 +86,11 @@ pub struct Ledger {
     pub(super) elected: Timestamp,
     serial: u64,
     pub(super) pending: HashMap<String, Pending>,
-    pub(super) tries: HashMap<Key, Try>,
+    pub(super) tries: Tries,
     /// By pool and node ID.
     pub(super) stocked: HashMap<(String, String), Stocked>,
     /// By pool and label.
-    pub(super) setbacks: HashMap<(String, String), Setback>,
+    setbacks: HashMap<(String, String), Setback>,
 }
 
 impl Ledger {
@@ -128,6 +107,7 @@ impl Ledger {
             let step = if node.gated { Step::Open } else { Step::Grow };
             let pending = Pending {
                 assumed: writes::assume(node, &step, now),
+                fence_at: Timestamp::MIN,
                 unsure: true,
                 inherited: true,
                 ..Pending::on(node, 0)
@@ -157,17 +137,14 @@ impl Ledger {
                     Kind::ALL.iter().all(|kind| snapshot.entry(*kind, namespace, id).is_none())
                 })
         });
-        self.tries.retain(|key, last| match key {
-            _ if last.running => true,
-            Key::Pool(name) => snapshot.catalog.pool(name).is_some(),
-            _ => now < Span(if last.failures == 0 { 0 } else { 60 }).after(last.not_before),
-        });
+        self.tries.forget_old(snapshot, now);
         self.setbacks.retain(|(pool, label), setback| {
             snapshot
                 .catalog
                 .pool(pool)
                 .and_then(|policy| policy.offer(label))
                 .is_some_and(|offer| offer.fingerprint == setback.fingerprint)
+                && setback.recovered.is_none_or(|since| now < RECOVERY.after(since))
         });
     }
 
@@ -175,20 +152,21 @@ impl Ledger {
     pub fn begin(&mut self, action: &Action, snapshot: &Snapshot, now: Timestamp) -> Receipt {
         self.serial += 1;
         let serial = self.serial;
-        let (key, about, rest) = action.terms(snapshot);
         match action {
             Action::Write(entry, step) => {
                 let node = &entry.node;
                 let earlier = self.pending.remove(&node.uid);
                 let pending = match earlier.filter(|_| matches!(step, Step::Fence)) {
-                    Some(earlier) => Pending { serial, ..earlier },
+                    Some(earlier) => Pending { serial, fence_at: Timestamp::MAX, ..earlier },
                     None => Pending { assumed: writes::assume(node, step, now), ..Pending::on(node, serial) },
                 };
                 self.pending.insert(node.uid.clone(), pending);
                 let label = snapshot.catalog.pool_in(&node.namespace).zip(node.label.as_ref());
                 match (step, label.map(|(policy, label)| (policy.pool.name().to_owned(), label.clone()))) {
                     (Step::Delete(Why::WarmFailed(cause)), Some(label)) => self.set_back(snapshot, label, cause, now),
-                    (Step::MarkReady, Some(label)) if node.tenure == Tenure::Warm => drop(self.setbacks.remove(&label)),
+                    (Step::MarkReady, Some(label)) if node.tenure == Tenure::Warm => {
+                        self.setbacks.entry(label).and_modify(|setback| setback.recovered = Some(now));
+                    }
                     _ => {}
                 }
             }
@@ -200,17 +178,12 @@ impl Ledger {
             }
             _ => {}
         }
-        let last = self.tries.entry(key.clone()).or_default();
-        if last.about != about {
-            *last = Try { about, ..Try::default() };
-        }
-        (last.serial, last.running, last.rest) = (serial, true, rest);
-        Receipt { key, serial }
+        Receipt { key: self.tries.begin(action, serial, snapshot), serial }
     }
 
     pub fn finish(&mut self, receipt: &Receipt, outcome: Outcome, snapshot: &Snapshot, now: Timestamp) {
         match &receipt.key {
-            Key::Write(uid) => self.finish_write(uid, receipt.serial, &outcome),
+            Key::Write(uid) | Key::Fence(uid) => self.finish_write(uid, receipt, &outcome, now),
             Key::Stock(pool, id) => {
                 let key = (pool.clone(), id.clone());
                 if let Some(stocked) = self.stocked.get_mut(&key).filter(|stocked| stocked.serial == receipt.serial) {
@@ -224,22 +197,21 @@ impl Ledger {
             }
             _ => {}
         }
-        if let Some(last) = self.tries.get_mut(&receipt.key).filter(|last| last.serial == receipt.serial) {
-            let failed = !matches!(outcome, Outcome::Done | Outcome::Conflict);
-            last.failures = if failed { last.failures + 1 } else { 0 };
-            last.not_before = if failed { back_off(now, 200, last.failures, Span(10)) } else { last.rest.after(now) };
-            (last.running, last.outcome) = (false, Some(outcome));
-        }
+        self.tries.finish(&receipt.key, receipt.serial, outcome, now);
     }
 
-    fn finish_write(&mut self, uid: &str, serial: u64, outcome: &Outcome) {
-        let Some(pending) = self.pending.get_mut(uid).filter(|pending| pending.serial == serial) else { return };
+    fn finish_write(&mut self, uid: &str, receipt: &Receipt, outcome: &Outcome, now: Timestamp) {
+        let Some(pending) = self.pending.get_mut(uid).filter(|pending| pending.serial == receipt.serial) else {
+            return;
+        };
         match outcome {
-            Outcome::Done | Outcome::Conflict => pending.unsure = false,
-            Outcome::Unknown(_) => pending.unsure = true,
-            // One object that nobody may write must not stop every gate. It goes on counting as open.
-            Outcome::Refused(_) | Outcome::Hopeless(_) if pending.unsure => pending.inherited = false,
-            Outcome::Refused(_) | Outcome::Hopeless(_) => drop(self.pending.remove(uid)),
+            Outcome::Done | Outcome::Conflict => (pending.unsure, pending.fence_at) = (true, WRITE_UNSEEN.after(now)),
+            Outcome::Refused(_) | Outcome::Hopeless(_) if !pending.unsure => drop(self.pending.remove(uid)),
+            _ => {
+                (pending.unsure, pending.fence_at) = (true, now);
+                // One object that nobody may write must not stop every gate. It goes on counting as open.
+                pending.inherited &= !self.tries.is_out_of_patience(&receipt.key);
+            }
         }
     }
 
@@ -247,48 +219,17 @@ impl Ledger {
         let Some(offer) = snapshot.catalog.pool(&key.0).and_then(|policy| policy.offer(&key.1)) else { return };
         let setback = self.setbacks.entry(key).or_default();
         // Nodes that fail together are one setback.
-        if now >= setback.not_before {
+        if now >= setback.not_before || setback.recovered.is_some() {
             setback.failures += 1;
             setback.not_before = back_off(now, 2000, setback.failures, Span::minutes(5));
         }
+        setback.recovered = None;
         setback.fingerprint.clone_from(&offer.fingerprint);
         cause.clone_into(&mut setback.problem);
     }
 
-    /// Whether an action may begin now.
-    pub(super) fn is_due(&self, action: &Action, snapshot: &Snapshot, now: Timestamp) -> bool {
-        let (key, about, _) = action.terms(snapshot);
-        self.tries.get(&key).is_none_or(|last| match key {
-            // The version orders a node's writes, so a slow answer holds up none but its own repeat.
-            Key::Write(_) => last.about != about || (!last.running && now >= last.not_before),
-            _ => !last.running && (last.about != about || now >= last.not_before),
-        })
-    }
-
-    /// What keeps going wrong with a node, and whether it is time to give up.
-    pub(super) fn trouble(&self, uid: &str) -> Option<(&str, bool)> {
-        if self.tries.is_empty() {
-            return None;
-        }
-        [Key::Chore(uid.to_owned()), Key::Write(uid.to_owned())].iter().find_map(|key| {
-            let last = self.tries.get(key)?;
-            match last.outcome.as_ref()? {
-                Outcome::Hopeless(cause) => Some((cause.as_str(), true)),
-                Outcome::Refused(cause) => Some((cause.as_str(), last.failures >= PATIENCE && last.about == "open")),
-                _ => None,
-            }
-        })
-    }
-
-    /// How the last try at this step of a pool's life ended.
-    pub(super) fn pool_outcome(&self, pool: &Pool, step: &PoolStep) -> Option<&Outcome> {
-        self.tries.get(&Key::Pool(pool.name().to_owned()))?.outcome.as_ref().filter(|_| self.has_tried(pool, step))
-    }
-
-    pub(super) fn has_tried(&self, pool: &Pool, step: &PoolStep) -> bool {
-        self.tries
-            .get(&Key::Pool(pool.name().to_owned()))
-            .is_some_and(|last| last.about.starts_with(&pool_terms(pool, step)))
+    pub(super) fn setback(&self, pool: &str, label: &str) -> Option<&Setback> {
+        self.setbacks.get(&(pool.to_owned(), label.to_owned())).filter(|setback| setback.recovered.is_none())
     }
 
     /// The `nth` new node ID of this plan.
@@ -301,62 +242,14 @@ impl Ledger {
 impl Pending {
     fn on(node: &Node, serial: u64) -> Self {
         let place = (node.kind(), node.namespace.clone(), node.id.clone());
-        Self { place, version: node.version.clone(), serial, assumed: None, unsure: false, inherited: false }
-    }
-}
-
-impl Action {
-    /// The slot that the action takes, what it is about, and how long to rest after it succeeds.
-    fn terms(&self, snapshot: &Snapshot) -> (Key, String, Span) {
-        match self {
-            Self::Write(entry, step) => {
-                let about = match step {
-                    Step::Open => "open".into(),
-                    other => format!("{:?}", std::mem::discriminant(other)),
-                };
-                (Key::Write(entry.node.uid.clone()), about, Span(0))
-            }
-            Self::Chore(entry, chore) => {
-                let node = &entry.node;
-                let (about, rest) = match chore {
-                    Chore::Furnish => (node.wanted_access(), Span(2)),
-                    Chore::Dismantle => {
-                        (format!("{}", snapshot.namespaces.contains_key(&node.work_namespace())), Span(3))
-                    }
-                    Chore::Tend => super::sandboxes::tending(snapshot, node),
-                };
-                (Key::Chore(node.uid.clone()), format!("{chore:?} {about}"), rest)
-            }
-            Self::Stock { pool, id, .. } => (Key::Stock(pool.clone(), id.clone()), String::new(), Span(0)),
-            // A change of the condition is written at once; counts at most once a second.
-            Self::Pool(name, PoolStep::Status(status)) => {
-                let about =
-                    status.conditions.first().map(|ready| format!("{} {}", ready.reason, ready.observed_generation));
-                (Key::PoolStatus(name.clone()), about.unwrap_or_default(), Span(1))
-            }
-            Self::Pool(name, step) => {
-                let pool = snapshot.catalog.pool(name).map(|policy| &policy.pool);
-                let intact = pool
-                    .and_then(|pool| snapshot.namespaces.get(pool.namespace()))
-                    .is_some_and(|namespace| namespace.terminating.is_none());
-                let rest = if matches!(step, PoolStep::SetUp) && intact { SET_UP_AGAIN } else { Span(2) };
-                (
-                    Key::Pool(name.clone()),
-                    format!("{} {intact}", pool.map(|pool| pool_terms(pool, step)).unwrap_or_default()),
-                    rest,
-                )
-            }
-            Self::QuotaStatus(name, _) => (Key::QuotaStatus(name.clone()), String::new(), Span(1)),
-            Self::Sweep(name) => (Key::Sweep(name.clone()), String::new(), Span(10)),
+        Self {
+            place,
+            version: node.version.clone(),
+            serial,
+            assumed: None,
+            fence_at: Timestamp::MAX,
+            unsure: false,
+            inherited: false,
         }
     }
-}
-
-fn pool_terms(pool: &Pool, step: &PoolStep) -> String {
-    format!("{step:?} {} {}.", pool.uid(), pool.metadata.generation.unwrap_or_default())
-}
-
-fn back_off(now: Timestamp, first_millis: i64, failures: u32, longest: Span) -> Timestamp {
-    let wait = SignedDuration::from_millis(first_millis << failures.saturating_sub(1).min(20));
-    now.checked_add(wait).unwrap_or(now).min(longest.after(now))
 }

@@ -1,5 +1,7 @@
 //! The life of a pool, and the status of pools and quotas.
 
+use std::collections::HashMap;
+
 use super::{
     Action, Outcome, PoolStep,
     board::{Board, Piece},
@@ -31,8 +33,8 @@ pub fn run(board: &mut Board) {
                     Tenure::Plain => piece.entry.node.gated && !piece.node.deleting && patient,
                     _ => !piece.entry.node.deleting || patient,
                 };
-                let withdrawn = board.ledger.pool_outcome(pool, &PoolStep::Withdraw) == Some(&Outcome::Done)
-                    || board.ledger.has_tried(pool, &PoolStep::Finish);
+                let withdrawn = board.ledger.tries.pool_outcome(pool, &PoolStep::Withdraw) == Some(&Outcome::Done)
+                    || board.ledger.tries.has_tried(pool, &PoolStep::Finish);
                 match withdrawn {
                     false => PoolStep::Withdraw,
                     true if snapshot.is_listed(pool.namespace()) && !pieces(board, pool).iter().any(remains) => {
@@ -54,14 +56,18 @@ fn pieces<'a, 'b>(board: &'b Board<'a>, pool: &Pool) -> &'b [Piece<'a>] {
 
 pub fn report(board: &mut Board, queue: &Queue) {
     let catalog = &board.snapshot.catalog;
-    let sum = |board: &Board, wanted: &dyn Fn(&Scope) -> bool| {
-        let mut used = Amounts::default();
-        board.found.iter().filter(|(scope, _)| wanted(scope)).for_each(|(_, amounts)| used.add(amounts));
+    let mut totals: HashMap<Scope, Amounts> = HashMap::new();
+    for (scope, amounts) in board.found.iter() {
+        let whole = if let Scope::Quota(name, _) = scope { Scope::Quota(name.clone(), None) } else { scope.clone() };
+        totals.entry(whole).or_default().add(amounts);
+    }
+    let mut total = |scope| {
+        let used = totals.remove(&scope).unwrap_or_default();
         (u32::try_from(used.of(NODES).ceil()).ok(), used)
     };
     for policy in catalog.pools() {
         let pool = &policy.pool;
-        let (nodes, used) = sum(board, &|scope| matches!(scope, Scope::Pool(name) if name == pool.name()));
+        let (nodes, used) = total(Scope::Pool(pool.name().to_owned()));
         let status = PoolStatus {
             conditions: condition(board, policy).map_or_else(|| pool.status.conditions.clone(), |ready| vec![ready]),
             namespace: pool.namespace().to_owned(),
@@ -75,7 +81,7 @@ pub fn report(board: &mut Board, queue: &Queue) {
         }
     }
     for (name, quota) in &catalog.quotas {
-        let (nodes, used) = sum(board, &|scope| matches!(scope, Scope::Quota(of, _) if of == name));
+        let (nodes, used) = total(Scope::Quota(name.clone(), None));
         let status = PoolQuotaStatus { used, nodes };
         if status != quota.status {
             board.act(Action::QuotaStatus(name.clone(), status));
@@ -86,7 +92,7 @@ pub fn report(board: &mut Board, queue: &Queue) {
 /// `None` while this keeper does not know yet.
 fn condition(board: &Board, policy: &Policy) -> Option<Condition> {
     let pool = &policy.pool;
-    let (status, reason, message) = match board.ledger.pool_outcome(pool, &PoolStep::SetUp) {
+    let (status, reason, message) = match board.ledger.tries.pool_outcome(pool, &PoolStep::SetUp) {
         _ if pool.is_deleting() => ("False", "Deleting", "the pool is being deleted"),
         Some(Outcome::Done) if super::board::governs(board.snapshot, policy) => {
             ("True", "Serving", "its users can request nodes")
@@ -115,8 +121,7 @@ fn labels(board: &Board, policy: &Policy) -> Vec<LabelStatus> {
     let statuses = policy.offers().map(|offer| {
         let name = offer.label.name.clone();
         let ready = warm.iter().filter(|piece| piece.node.label.as_ref() == Some(&name)).count();
-        let setback =
-            board.ledger.setbacks.get(&(pool.name().to_owned(), name.clone())).filter(|_| offer.label.min_ready > 0);
+        let setback = board.ledger.setback(pool.name(), &name).filter(|_| offer.label.min_ready > 0);
         let problem = warm::obstacle(board.snapshot, offer)
             .or(setback.map(|setback| format!("warm nodes fail: {}", setback.problem)));
         LabelStatus { name, ready: u32::try_from(ready).unwrap_or(u32::MAX), problem: problem.unwrap_or_default() }

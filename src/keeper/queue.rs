@@ -12,9 +12,9 @@ use super::{
     warm::Shelf,
 };
 use crate::{
-    Amounts, Quantity, Span,
+    Amounts, Span,
     node::{FailureKind, Tenure, Waiting},
-    usage::{self, Limit, Scope, Shortfall, Usage},
+    usage::{Limit, Scope, Shortfall, Usage},
 };
 
 /// A half-served request that is stuck this long has lost its room to a lowered limit. It is failed, since two such
@@ -28,8 +28,8 @@ const PLACE_EVERY: Span = Span(2);
 pub struct Queue<'a> {
     /// Requests by pool, leaving out those that can never fit.
     pub lengths: HashMap<&'a str, u32>,
-    /// The limits that a request is at the head of, with why it waits.
-    pub blocked: HashMap<(Scope, String), String>,
+    /// What the requests at the head of each limit lack.
+    pub blocked: HashMap<Scope, Vec<Shortfall>>,
     pub launching: HashMap<&'a str, u32>,
     /// Pools where a request waits for other launches to finish.
     throttled: HashSet<&'a str>,
@@ -71,7 +71,8 @@ pub fn serve<'a>(board: &mut Board<'a>) -> Queue<'a> {
 impl<'a> Queue<'a> {
     fn consider(&mut self, board: &mut Board<'a>, request: &Request<'a>) {
         let head = request.head();
-        if let Some(never) = never_fits(board, request) {
+        let limits = head.limits(board.snapshot);
+        if let Some(never) = never_fits(board, request, &limits) {
             if head.tenure == Tenure::Leased && head.node.gated {
                 request.fail(board, FailureKind::NoRoom, &never.to_string());
             } else {
@@ -80,14 +81,11 @@ impl<'a> Queue<'a> {
             return;
         }
         let routes: Vec<_> = request.waiting.iter().map(|piece| self.route(board, *piece)).collect();
-        let demands = demands(board, request, &routes);
+        let demands = demands(board, request, &routes, limits);
         let shortfalls = |demand: &Demand| board.usage.shortfalls(std::slice::from_ref(&demand.limit), &demand.amounts);
         let ahead = |demand: &Demand| {
-            let mut resources =
-                demand.amounts.positive().filter(|_| !request.is_committed() && !self.blocked.is_empty());
-            resources
-                .find_map(|(resource, _)| self.blocked.get(&(demand.limit.scope.clone(), resource.to_owned())))
-                .cloned()
+            let lacking = self.blocked.get(&demand.limit.scope).filter(|_| !request.is_committed())?;
+            lacking.iter().find(|short| demand.amounts.of(&short.resource).is_positive())
         };
         // Whoever is stopped by a quota of their own holds up only those who share that quota.
         let personal =
@@ -95,22 +93,21 @@ impl<'a> Queue<'a> {
         let stopping = || demands.iter().filter(|demand| demand.shared != personal);
         let short: Vec<_> = stopping().flat_map(shortfalls).collect();
         let behind = stopping().find_map(ahead);
-        let Some(reason) = short
-            .first()
-            .map(Shortfall::summary)
-            .or_else(|| behind.as_ref().map(|reason| format!("behind a request for which {reason}")))
-        else {
+        let reason = short.first().map(Shortfall::summary);
+        let Some(reason) = reason.or_else(|| Some(format!("behind a request for which {}", behind?.summary()))) else {
             return self.launch(board, request, &routes, &demands);
         };
 
-        if personal || behind.is_some() {
+        let is_first = behind.is_none();
+        if personal || !is_first {
             self.shelve(&routes);
         }
-        let room_is_coming = behind.is_none() && self.make_room(board, &short);
         let no_queue = head.node.gated && head.node.ticket.as_ref().is_some_and(|ticket| ticket.no_queue);
+        let room_is_coming = is_first && self.make_room(board, &short, !personal, no_queue);
         let stuck =
             request.is_committed() && board.now >= HALF_SERVED.after(request.last_moved().max(board.ledger.elected));
         if (no_queue && !room_is_coming) || (stuck && !request.served.is_empty()) {
+            self.shelve(if is_first && !personal { &routes } else { &[] });
             return request.fail(board, FailureKind::NoRoom, &short.first().map_or(reason, ToString::to_string));
         }
         for (piece, route) in request.waiting.iter().zip(&routes) {
@@ -121,10 +118,22 @@ impl<'a> Queue<'a> {
                 board.write(*piece, Step::Unreplace);
             }
         }
-        for short in &short {
-            self.blocked.entry((short.scope.clone(), short.resource.clone())).or_insert_with(|| short.summary());
+        if room_is_coming && !personal {
+            // It need not hold the line, so the next request can have warm nodes give way at the same time.
+            reserve(board, &demands);
+        } else {
+            self.block(short);
         }
         self.wait(board, head, reason);
+    }
+
+    fn block(&mut self, short: Vec<Shortfall>) {
+        for short in short {
+            let lacking = self.blocked.entry(short.scope.clone()).or_default();
+            if lacking.iter().all(|other| other.resource != short.resource) {
+                lacking.push(short);
+            }
+        }
     }
 
     fn route(&mut self, board: &Board<'a>, piece: Piece<'a>) -> Route<'a> {
@@ -150,9 +159,7 @@ impl<'a> Queue<'a> {
         let cold = routes.iter().filter(|route| matches!(route, Route::Open) && head.is_managed()).count();
         let cold = u32::try_from(cold).unwrap_or(u32::MAX);
         let launching = self.launching.get(pool.name()).copied().unwrap_or(0);
-        for demand in demands {
-            board.usage.add(std::slice::from_ref(&demand.limit), &demand.amounts);
-        }
+        reserve(board, demands);
         if let Some(cap) = pool.spec.max_launching.filter(|_| cold > 0 && !request.is_committed()) {
             // A request larger than the cap goes alone.
             if self.throttled.contains(pool.name()) || (launching > 0 && launching + cold > cap) {
@@ -180,21 +187,30 @@ impl<'a> Queue<'a> {
         }
     }
 
-    /// Deletes idle warm nodes that stand in the way. Returns whether enough is then on its way out.
-    fn make_room(&mut self, board: &mut Board<'a>, short: &[Shortfall]) -> bool {
-        let mut enough = true;
+    /// Deletes idle warm nodes that stand in the way of a `shared` limit, though not in vain for a request that will
+    /// not wait. Returns whether enough is then on its way out.
+    fn make_room(&mut self, board: &mut Board<'a>, short: &[Shortfall], shared: bool, no_queue: bool) -> bool {
+        let snapshot = board.snapshot;
+        let (mut leaving, mut freed, mut enough) = (Vec::new(), Usage::default(), true);
         for Shortfall { scope, resource, asked, used, limit } in short {
-            while *used + *asked - *limit - board.draining.of(scope, resource) > Quantity::ZERO {
-                let snapshot = board.snapshot;
-                let in_the_way = |warm: Piece<'a>| {
-                    warm.node.charge.of(resource).is_positive()
-                        && warm.limits(snapshot).iter().any(|limit| limit.scope == *scope)
-                };
-                let Some(warm) = self.shelf.take_any(in_the_way) else {
+            let in_the_way = |warm: Piece<'a>| {
+                warm.node.charge.of(resource).is_positive()
+                    && warm.limits(snapshot).iter().any(|limit| limit.scope == *scope)
+            };
+            while *used + *asked > *limit + board.draining.of(scope, resource) + freed.of(scope, resource) {
+                let Some(warm) = shared.then(|| self.shelf.take_any(in_the_way)).flatten() else {
                     enough = false;
                     break;
                 };
+                freed.add(&warm.limits(snapshot), &warm.node.charge);
+                leaving.push(warm);
+            }
+        }
+        for warm in leaving {
+            if enough || !no_queue {
                 board.write(warm, Step::Delete(Why::WarmGivesWay));
+            } else {
+                self.shelf.put_back(warm);
             }
         }
         enough
@@ -207,17 +223,23 @@ impl<'a> Queue<'a> {
     }
 }
 
-fn never_fits(board: &Board, request: &Request) -> Option<Shortfall> {
+fn reserve(board: &mut Board, demands: &[Demand]) {
+    for demand in demands {
+        board.usage.add(std::slice::from_ref(&demand.limit), &demand.amounts);
+    }
+}
+
+fn never_fits(board: &Board, request: &Request, limits: &[Limit]) -> Option<Shortfall> {
     let mut whole = Amounts::default();
     for piece in request.waiting.iter().chain(&request.served) {
         whole.add(&piece.node.charge);
     }
     whole.add(&request.head().node.growth().unwrap_or_default());
-    let never = Usage::default().shortfalls(&request.head().limits(board.snapshot), &whole).into_iter().next()?;
+    let never = Usage::default().shortfalls(limits, &whole).into_iter().next()?;
     Some(Shortfall { used: board.found.of(&never.scope, &never.resource), ..never })
 }
 
-fn demands<'a>(board: &Board<'a>, request: &Request<'a>, routes: &[Route]) -> Vec<Demand<'a>> {
+fn demands<'a>(board: &Board<'a>, request: &Request<'a>, routes: &[Route], limits: Vec<Limit<'a>>) -> Vec<Demand<'a>> {
     let (mut cold, mut warm) = (Amounts::default(), Amounts::default());
     for (piece, route) in request.waiting.iter().zip(routes) {
         match route {
@@ -226,17 +248,21 @@ fn demands<'a>(board: &Board<'a>, request: &Request<'a>, routes: &[Route]) -> Ve
             Route::Replace(node) | Route::Claim(node) => warm.add(&node.node.charge),
         }
     }
-    let head = request.head();
-    let shared = usage::limits(&board.snapshot.catalog, &head.policy.pool, None);
+    let pool = request.head().policy.pool.name();
     let demand = |limit: Limit<'a>| {
-        let shared = shared.iter().any(|other| other.scope == limit.scope);
+        let shared = match &limit.scope {
+            Scope::Pool(_) => true,
+            Scope::Quota(name, _) => {
+                board.snapshot.catalog.quotas.get(name).is_some_and(|quota| quota.covers(pool, None))
+            }
+        };
         let mut amounts = cold.clone();
         if !shared {
             amounts.add(&warm);
         }
         Demand { limit, amounts, shared }
     };
-    head.limits(board.snapshot).into_iter().map(demand).collect()
+    limits.into_iter().map(demand).collect()
 }
 
 fn explain<'a>(board: &mut Board<'a>, head: Piece<'a>, reason: String, place: u32) {

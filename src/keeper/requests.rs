@@ -2,7 +2,7 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
 };
 
 use jiff::Timestamp;
@@ -63,10 +63,9 @@ fn key(piece: Piece<'_>) -> Option<Key<'_>> {
 pub fn gather<'a>(board: &mut Board<'a>) -> Vec<Request<'a>> {
     let mut requests = Vec::new();
     let mut groups: BTreeMap<Key, Vec<Piece>> = BTreeMap::new();
-    let wanting = board
-        .pieces()
-        .filter(|piece| piece.tenure != Tenure::Warm && (piece.node.gated || piece.node.growth().is_some()));
-    for piece in wanting.filter(|piece| !board.is_ending(*piece)).collect::<Vec<_>>() {
+    let wants_room =
+        |piece: &Piece| piece.tenure != Tenure::Warm && (piece.node.gated || piece.node.growth().is_some());
+    for piece in board.select(|piece| wants_room(piece) && !board.is_ending(*piece)) {
         let pool = &piece.policy.pool;
         let ungoverned = pool.is_deleting() || pool.spec.enforcement == Enforcement::Warn;
         match key(piece).filter(|_| piece.node.gated) {
@@ -79,13 +78,10 @@ pub fn gather<'a>(board: &mut Board<'a>) -> Vec<Request<'a>> {
         }
     }
     let mut others: HashMap<Key, Vec<Piece>> = HashMap::new();
-    if !groups.is_empty() {
-        for piece in
-            board.pieces().filter(|piece| !piece.node.deleting && (!piece.node.gated || piece.node.failure.is_some()))
-        {
-            if let Some(key) = key(piece).filter(|key| groups.contains_key(key)) {
-                others.entry(key).or_default().push(piece);
-            }
+    let waiting_keys: HashSet<_> = groups.keys().map(|key| key.2).collect();
+    for piece in board.pieces().filter(|piece| !piece.node.gated || piece.node.failure.is_some()) {
+        if let Some(key) = key(piece).filter(|key| waiting_keys.contains(key.2)) {
+            others.entry(key).or_default().push(piece);
         }
     }
     for (key, gated) in groups {
@@ -109,6 +105,7 @@ fn assemble<'a>(
     size: u32,
 ) -> Option<Request<'a>> {
     let index = |piece: &Piece| piece.node.ticket.as_ref().map_or(0, |ticket| ticket.index);
+    let (released, others): (Vec<_>, Vec<_>) = others.into_iter().partition(|piece| piece.node.deleting);
     let failure = others.iter().find_map(|piece| piece.node.failure.as_deref());
     let served: Vec<_> = others.into_iter().filter(|piece| !piece.node.gated).collect();
     let by_index: HashMap<_, _> = served.iter().map(|piece| (index(piece), *piece)).collect();
@@ -118,8 +115,9 @@ fn assemble<'a>(
     });
     let mut waiting: Vec<Piece> = Vec::new();
     for piece in gated {
-        // A hand-over has happened, or a retried job sent the same place twice.
-        match by_index.get(&index(&piece)).or(waiting.last().filter(|last| index(last) == index(&piece))) {
+        // A hand-over has happened, even if the node has been released since, or a retried job sent one place twice.
+        let handed = piece.node.replaced_by.as_ref().and_then(|uid| released.iter().find(|node| node.node.uid == *uid));
+        match by_index.get(&index(&piece)).or(handed).or(waiting.last().filter(|last| index(last) == index(&piece))) {
             Some(server) if server.pending => {}
             Some(_) => board.write(piece, Step::Delete(Why::Served)),
             None => waiting.push(piece),

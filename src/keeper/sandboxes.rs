@@ -9,7 +9,7 @@ use super::{
 use crate::{
     Span,
     api::{Phase, SandboxStatus},
-    kinds::{Kind, NodeType},
+    kinds::{Kind, NodeType, sandbox::namespace_of},
     node::{Health, Node, Tenure},
     snapshot::Snapshot,
 };
@@ -31,7 +31,9 @@ pub fn run(board: &mut Board) {
         }
     }
     for (name, namespace) in snapshot.namespaces.iter().filter(|(_, namespace)| namespace.terminating.is_none()) {
-        if namespace.sandbox.as_deref().is_some_and(|uid| !owners.contains(uid)) {
+        // Labels can be copied to another namespace; the name is made from the same UID.
+        let is_leaked = |uid| !owners.contains(uid) && name.ends_with(&namespace_of("", uid));
+        if namespace.sandbox.as_deref().is_some_and(is_leaked) {
             board.act(Action::Sweep(name.clone()));
         }
     }
@@ -39,13 +41,13 @@ pub fn run(board: &mut Board) {
     let open = |piece: &Piece| {
         piece.node.kind() == Kind::Sandbox && piece.tenure != Tenure::Plain && !piece.node.gated && !piece.pending
     };
-    for piece in board.pieces().filter(open).collect::<Vec<_>>() {
+    for piece in board.select(open) {
         let Some(sandbox) = &piece.node.sandbox else { continue };
-        let status = observe(board, piece.node, &sandbox.status);
+        let status = observe(board, piece, &sandbox.status);
         if status != sandbox.status {
             board.write(piece, Step::Report(status));
         } else if piece.node.r#type == NodeType::Cluster
-            && piece.node.is_furnished()
+            && piece.entry.furnished.is_some()
             && status.phase != Some(Phase::Failed)
             && !board.is_ending(piece)
         {
@@ -54,7 +56,8 @@ pub fn run(board: &mut Board) {
     }
 }
 
-fn observe(board: &Board, node: &Node, status: &SandboxStatus) -> SandboxStatus {
+fn observe(board: &Board, piece: Piece, status: &SandboxStatus) -> SandboxStatus {
+    let node = piece.node;
     let name = node.work_namespace();
     let namespace = board.snapshot.namespaces.get(&name);
     let with = |phase, message: String| SandboxStatus { phase: Some(phase), message, ..status.clone() };
@@ -68,7 +71,7 @@ fn observe(board: &Board, node: &Node, status: &SandboxStatus) -> SandboxStatus 
     if node.access.is_none() || status.phase == Some(Phase::Failed) {
         return status.clone();
     }
-    let settled = node.started.is_some_and(|started| board.now >= SHOWS_WITHIN.after(node.ready_at.unwrap_or(started)));
+    let settled = piece.entry.furnished.is_some_and(|since| board.now >= SHOWS_WITHIN.after(since));
     if terminating.is_some() || (namespace.is_none() && settled) {
         return with(Phase::Failed, format!("its namespace {name} was deleted"));
     }

@@ -7,6 +7,8 @@ use jiff::Timestamp;
 use super::{
     Action, Chore, Step, Why,
     board::{Board, Piece},
+    tries::Trouble,
+    warm,
 };
 use crate::{
     Span,
@@ -19,10 +21,10 @@ const KEEP_UNSTARTED: Span = Span(60);
 /// Returns whether every write of an earlier keeper is ruled out.
 pub fn fence(board: &mut Board) -> bool {
     let mut fenced = true;
-    for piece in board.pieces().filter(|piece| piece.pending).collect::<Vec<_>>() {
+    for piece in board.select(|piece| piece.pending) {
         let Some(pending) = board.ledger.pending.get(&piece.node.uid) else { continue };
         fenced &= !pending.inherited;
-        if pending.unsure {
+        if board.now >= pending.fence_at {
             board.act(Action::Write(Arc::clone(piece.entry), Step::Fence));
         }
     }
@@ -30,14 +32,14 @@ pub fn fence(board: &mut Board) -> bool {
 }
 
 pub fn run(board: &mut Board) {
-    let ours = board.pieces().filter(|piece| piece.tenure != Tenure::Plain && !piece.node.deleting && !piece.pending);
-    for piece in ours.collect::<Vec<_>>() {
+    let troubles = board.ledger.tries.troubles();
+    for piece in board.select(|piece| piece.tenure != Tenure::Plain && !piece.node.deleting && !piece.pending) {
         let node = piece.node;
         if let Some(why) = reason_to_end(board, piece) {
             board.write(piece, Step::Delete(why));
             continue;
         }
-        if let Some((kind, message)) = new_failure(board, piece) {
+        if let Some((kind, message)) = new_failure(board, piece, troubles.get(node.uid.as_str()).copied()) {
             let step = match piece.tenure {
                 Tenure::Warm => Step::Delete(Why::WarmFailed(message)),
                 _ => Step::Fail(Failure { kind, message, at: board.now }),
@@ -49,7 +51,7 @@ pub fn run(board: &mut Board) {
         }
         // A node that has died is still furnished, so that its holder can read its logs.
         if !node.gated
-            && !node.is_furnished()
+            && piece.entry.furnished.is_none()
             && (node.failure.is_none() || node.sandbox.is_none() || node.access.is_some())
         {
             board.act(Action::Chore(Arc::clone(piece.entry), Chore::Furnish));
@@ -70,6 +72,9 @@ fn reason_to_end(board: &Board, piece: Piece) -> Option<Why> {
     if pool.is_deleting() {
         return Some(Why::PoolDeleted);
     }
+    if piece.tenure == Tenure::Warm {
+        return (!warm::is_current(board, piece)).then_some(Why::WarmOutdated);
+    }
     if node.hold.is_some() {
         return expired.then_some(Why::HoldEnded);
     }
@@ -88,15 +93,14 @@ fn reason_to_end(board: &Board, piece: Piece) -> Option<Why> {
     (expired && !launching).then_some(Why::LeaseEnded)
 }
 
-fn new_failure(board: &Board, piece: Piece) -> Option<(FailureKind, String)> {
+fn new_failure(board: &Board, piece: Piece, trouble: Option<Trouble>) -> Option<(FailureKind, String)> {
     let (node, pool) = (piece.node, &piece.policy.pool);
     if node.failure.is_some() {
         return None;
     }
-    let trouble = board.ledger.trouble(&node.uid);
     let kind = if node.ready_at.is_some() { FailureKind::Died } else { FailureKind::Launch };
     match (&node.health, trouble) {
-        (_, Some((cause, true))) => Some((kind, cause.to_owned())),
+        (_, Some(Trouble { cause, is_final: true })) => Some((kind, cause.to_owned())),
         _ if node.gated => None,
         (Health::Finished(cause), _) => Some((kind, cause.clone())),
         // A user's own pod may be waiting for an image or a Secret that is still to come.
@@ -105,11 +109,15 @@ fn new_failure(board: &Board, piece: Piece) -> Option<(FailureKind, String)> {
             Some((FailureKind::Permanent, cause.clone()))
         }
         (Health::Stuck { cause, .. }, _) => Some((kind, cause.clone())),
+        // A holder may wait for a probe to pass again. A warm node would only take up a place in the stock.
+        (Health::Starting(doing), _) if piece.tenure == Tenure::Warm && node.ready_at.is_some() => {
+            Some((kind, format!("it is no longer ready: {doing}")))
+        }
         _ if node.ready_at.is_some() => None,
         (health, _) => {
             let timeout = pool.spec.launch_timeout.unwrap_or(node.r#type.launch_timeout());
             let doing = match (trouble, health) {
-                (Some((cause, _)), _) => cause,
+                (Some(trouble), _) => trouble.cause,
                 (None, Health::Starting(doing)) => doing,
                 (None, _) => return None,
             };

@@ -43,7 +43,7 @@ impl<'a> Shelf<'a> {
         {
             if shelf.spoken_for.contains(piece.node.uid.as_str()) {
                 shelf.promised.insert(&piece.node.uid, piece);
-            } else {
+            } else if is_current(board, piece) {
                 shelf.idle.entry(stock_key(piece)).or_default().push(piece);
             }
         }
@@ -60,14 +60,17 @@ impl<'a> Shelf<'a> {
 
     pub fn take(&mut self, board: &Board, asker: Piece<'a>) -> Option<Piece<'a>> {
         let stock = self.idle.get_mut(&stock_key(asker))?;
+        // They are all current, so one tells whether any has the asker's spec.
+        stock.last().filter(|warm| warm.node.fingerprint == asker.node.fingerprint && asker.is_managed())?;
         let warm = stock.remove(stock.iter().rposition(|warm| can_serve(board, *warm, asker))?);
         self.spoken_for.insert(&warm.node.uid);
         Some(warm)
     }
 
-    /// The least useful idle node that `wanted` accepts.
+    /// The least useful idle node of a label that `wanted` accepts.
     pub fn take_any(&mut self, wanted: impl Fn(Piece<'a>) -> bool) -> Option<Piece<'a>> {
-        self.idle.values_mut().find_map(|stock| Some(stock.remove(stock.iter().position(|warm| wanted(*warm))?)))
+        let stock = self.idle.values_mut().find(|stock| stock.first().is_some_and(|warm| wanted(*warm)))?;
+        Some(stock.remove(0))
     }
 
     pub fn put_back(&mut self, warm: Piece<'a>) {
@@ -83,14 +86,13 @@ fn can_serve(board: &Board, warm: Piece, asker: Piece) -> bool {
         && stock_key(warm) == stock_key(asker)
         && offered.fingerprint == asked.fingerprint
         && offered.charge == asked.charge
-        && !asked.wants_credentials
         && asked.hold.is_none()
         && is_current(board, warm)
         && (offered.health == Health::Ready
             || (offered.ready_at.is_none() && matches!(offered.health, Health::Starting(_))))
 }
 
-fn is_current(board: &Board, warm: Piece) -> bool {
+pub fn is_current(board: &Board, warm: Piece) -> bool {
     warm.policy.offer(stock_key(warm).1).is_some_and(|offer| {
         let too_old =
             offer.label.max_ready_age.zip(warm.node.ready_at).is_some_and(|(age, since)| board.now >= age.after(since));
@@ -110,10 +112,7 @@ pub fn obstacle(snapshot: &Snapshot, offer: &Offer) -> Option<String> {
 
 pub fn run<'a>(board: &mut Board<'a>, queue: &Queue<'a>) {
     let mut stocks: HashMap<_, Vec<_>> = HashMap::new();
-    for piece in board.pieces().filter(|piece| piece.tenure == Tenure::Warm).collect::<Vec<_>>() {
-        if !board.is_ending(piece) && !is_current(board, piece) {
-            board.write(piece, Step::Delete(Why::WarmOutdated));
-        }
+    for piece in board.pieces().filter(|piece| piece.tenure == Tenure::Warm) {
         stocks.entry(stock_key(piece)).or_default().push(piece);
     }
     let policies: Vec<_> =
@@ -150,8 +149,8 @@ fn keep<'a>(
     }
 
     let limits = usage::limits(&board.snapshot.catalog, pool, None);
-    let anyone_waits = queue.lengths.contains_key(pool.name())
-        || queue.blocked.keys().any(|(scope, _)| limits.iter().any(|limit| limit.scope == *scope));
+    let anyone_waits =
+        queue.lengths.contains_key(pool.name()) || limits.iter().any(|limit| queue.blocked.contains_key(&limit.scope));
     if anyone_waits {
         return;
     }
@@ -171,16 +170,19 @@ fn keep<'a>(
     }
 
     let ledger = board.ledger;
-    let setback = ledger.setbacks.get(&(pool.name().to_owned(), label.name.clone()));
+    let setback = ledger.setback(pool.name(), &label.name);
     let unseen =
         ledger.stocked.iter().filter(|((of, _), stocked)| of == pool.name() && stocked.label == label.name).count();
     // Those on their way out count too, so a label that cannot start never has more than its target. After a failure,
     // one node tries alone.
     let working = stock.iter().filter(|piece| piece.node.ready_at.is_some()).count();
     let wanted = if setback.is_some() { target.min(working + 1) } else { target }.saturating_sub(stock.len() + unseen);
+    if wanted == 0 {
+        return;
+    }
     let may_try = setback.is_none_or(|setback| board.now >= setback.not_before)
-        && ledger.pool_outcome(pool, &PoolStep::SetUp) == Some(&Outcome::Done);
-    if wanted == 0 || !may_try || obstacle(board.snapshot, offer).is_some() {
+        && ledger.tries.pool_outcome(pool, &PoolStep::SetUp) == Some(&Outcome::Done);
+    if !may_try || obstacle(board.snapshot, offer).is_some() {
         return;
     }
     let Ok(charge) = offer.charge(&board.snapshot.catalog) else { return };

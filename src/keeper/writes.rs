@@ -11,7 +11,7 @@ use crate::{
     catalog::Catalog,
     json::{Json, to_text, to_value},
     keys,
-    kinds::{Kind, pod, vm},
+    kinds::{Kind, NodeType, pod, vm},
     names,
     node::{Node, Tenure},
 };
@@ -56,7 +56,7 @@ fn open(node: &Node, now: Timestamp) -> Value {
                 .sandbox
                 .as_ref()
                 .map(|sandbox| sandbox.workers_wanted)
-                .filter(|_| node.r#type == crate::kinds::NodeType::Cluster);
+                .filter(|_| node.r#type == NodeType::Cluster);
             let status = SandboxStatus {
                 namespace: node.work_namespace(),
                 phase: Some(Phase::Building),
@@ -87,6 +87,9 @@ fn claim(catalog: &Catalog, warm: &Node, asker: &Node, now: Timestamp) -> Option
     annotations[keys::HOLDER] = user.username.as_str().into();
     annotations[keys::GROUPS] = to_text(&user.groups).into();
     annotations[keys::STARTED] = stamp(now);
+    if asker.wants_credentials {
+        annotations[keys::CREDENTIALS] = "true".into();
+    }
     Some(json!({"metadata": {"labels": labels, "annotations": annotations}}))
 }
 
