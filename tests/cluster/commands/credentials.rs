@@ -1,0 +1,99 @@
+//! `kubeconfig`, `inventory`, and `run` on a namespace.
+
+use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::live_nodes;
+use crate::harness::{Call, IMAGE, Lab, eventually, pod_label};
+
+fn scratch_label() -> Value {
+    json!({"name": "scratch", "namespace": {}, "resources": {"requests": {"cpu": "100m", "memory": "64Mi"}}})
+}
+
+#[test]
+fn a_kubeconfig_reaches_its_nodes_alone_and_dies_with_them() {
+    let Some(lab) = Lab::with_containers() else { return };
+    let pool = lab.pool(json!({"labels": [pod_label("small"), scratch_label()]}));
+    let alice = pool.user("alice");
+    let ids = alice.request("small scratch small");
+    let [pod, scratch, other] = ids.lines().collect::<Vec<_>>()[..] else { panic!("{ids}") };
+    let folder = TempDir::new().unwrap();
+    let file = folder.path().join("kubeconfig");
+    fs::write(&file, alice.nodepool(format!("kubeconfig {pod} {scratch}")).ok()).unwrap();
+    let kubectl = |line: String| Call::new(format!("kubectl {line}")).env("KUBECONFIG", &file);
+
+    assert_eq!(kubectl(format!("exec {pod} -- hostname")).ok(), pod);
+    kubectl(format!("exec {other} -- true")).fails("Forbidden");
+    kubectl("get secrets".into()).fails("Forbidden");
+    kubectl(format!("--context {scratch} create configmap note")).ok();
+    kubectl(format!("--context {scratch} get pods -n {}", pool.namespace)).fails("Forbidden");
+
+    let record = alice.nodepool(format!("kubeconfig {pod} -o json")).json();
+    let mut fields: Vec<_> = record.as_object().unwrap().keys().collect();
+    fields.sort();
+    assert_eq!(fields, ["ca_crt", "host", "name", "namespace", "pod", "skiptls", "token", "user"]);
+    assert_eq!((&record["pod"], &record["namespace"]), (&json!(pod), &json!(pool.namespace)));
+    // Every token begins with the same header.
+    let header = record["token"].as_str().unwrap().split('.').next().unwrap();
+    for shown in [format!("describe {pod} {scratch} -o json"), "list -o yaml".into()] {
+        assert!(!alice.nodepool(&shown).ok().contains(header), "{shown}");
+    }
+
+    alice.nodepool("release --all").ok();
+    for context in [pod, scratch] {
+        let whoami = || kubectl(format!("--context {context} get --raw /api")).outcome();
+        eventually("the token is refused", || whoami().stderr.contains("logged in"));
+    }
+}
+
+#[test]
+fn a_job_on_a_namespace_runs_here_with_its_kubeconfig() {
+    let lab = Lab::shared();
+    let pool = lab.pool(json!({"labels": [scratch_label()]}));
+    let ci = pool.user("ci");
+    let script = r#"kubectl create configmap note -o 'jsonpath={.metadata.namespace}{"\n"}'; echo "$KUBECONFIG"; kubectl get nodes"#;
+    let outcome = ci.nodepool("run scratch -- sh -c").arg(script).fails("Forbidden");
+    let (namespace, file) = outcome.stdout.trim().split_once('\n').unwrap();
+    assert!(outcome.code == Some(1) && namespace.starts_with("scratch-") && !Path::new(file).exists(), "{outcome:?}");
+
+    let script = "trap 'exit 42' TERM; echo started; while :; do sleep 0.1; done";
+    let mut job = ci.nodepool("run scratch -- sh -c").arg(script).start();
+    job.await_output("started");
+    job.signal("TERM");
+    assert_eq!(job.finish().code, Some(42));
+    assert!(live_nodes(&pool).is_empty());
+}
+
+#[test]
+fn ansible_runs_a_task_from_the_inventory() {
+    let Some(lab) = Lab::with_containers() else { return };
+    let label = json!({"name": "my-pod", "pythonPath": "/opt/python", "shellType": "sh", "pod": {"image": IMAGE}});
+    let pool = lab.pool(json!({"nodeAttributes": {"zone": "a"}, "labels": [label]}));
+    let (alice, home) = (pool.user("alice"), TempDir::new().unwrap());
+    let id = alice.request("my-pod");
+    let plugin = |line: &str| alice.nodepool(line).env("KUBECACHEDIR", home.path());
+
+    let host = plugin("inventory -o json").json()["all"]["hosts"][&id].take();
+    assert_eq!(
+        (&host["ansible_python_interpreter"], &host["ansible_shell_type"]),
+        (&json!("/opt/python"), &json!("sh"))
+    );
+    assert_eq!(host["nodepool"]["attributes"], json!({"zone": "a"}));
+    let kubeconfig = Path::new(host["ansible_kubectl_kubeconfig"].as_str().unwrap());
+    assert_eq!(fs::metadata(kubeconfig).unwrap().permissions().mode() & 0o077, 0);
+
+    if Command::new("ansible").arg("--version").output().is_ok() {
+        fs::write(home.path().join("hosts.yaml"), plugin(&format!("inventory {id}")).ok()).unwrap();
+        // BusyBox has no Python, which every module but `raw` needs.
+        let task = Call::new("ansible -i hosts.yaml label_my_pod -m raw -a 'hostname >/tmp/by-ansible'").dir(&home);
+        task.env("KUBECONFIG", "/dev/null").env("HOME", home.path()).env("LC_ALL", "C.UTF-8").ok();
+        assert_eq!(plugin(&format!("exec {id} -- cat /tmp/by-ansible")).ok(), id);
+    } else {
+        assert!(std::env::var_os("CI").is_none(), "CI must install the package `ansible`");
+        eprintln!("skipped the task: ansible is not on PATH");
+    }
+    plugin("release --all").ok();
+    assert!(!kubeconfig.exists());
+}
