@@ -94,7 +94,7 @@ impl Args {
             (None, _) | (_, []) => {}
             (Some(format), [only]) if checked.len() == 1 => output::document(only, format)?,
             (Some(format), _) => {
-                output::document(&json!({"apiVersion": "v1", "kind": "List", "items": admitted}), format)?
+                output::document(&json!({"apiVersion": "v1", "kind": "List", "items": admitted}), format)?;
             }
         }
         Exit::quietly(if admitted.len() == checked.len() { 0 } else { FAILURE })

@@ -1,5 +1,5 @@
 use anyhow::{Context, Result};
-use nodepool::{Span, api::Subject, json::to_text, keys, node::Hold};
+use nodepool::{Span, api::Subject, import, json::to_text, keys, node::Hold};
 use serde_json::json;
 
 use crate::{
@@ -34,14 +34,9 @@ pub struct Args {
 pub type Guests = Vec<Subject>;
 
 /// Kubernetes keeps no list of users or groups, so a bare name could be either.
-pub fn guests(text: &str) -> Result<Guests, &'static str> {
-    match text.split_once(':') {
-        _ if text.is_empty() || text.ends_with(':') => Err("write it as NAME, user:NAME or group:NAME"),
-        Some(("user", name)) => Ok(vec![Subject::user(name)]),
-        Some(("group", name)) => Ok(vec![Subject::group(name)]),
-        _ if text.starts_with("system:serviceaccount:") => Ok(vec![Subject::user(text)]),
-        _ => Ok(vec![Subject::user(text), Subject::group(text)]),
-    }
+pub fn guests(text: &str) -> Result<Guests, String> {
+    let subject = import::subject(text)?;
+    Ok(if subject == Subject::group(text) { vec![Subject::user(text), subject] } else { vec![subject] })
 }
 
 impl Args {
