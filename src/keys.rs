@@ -24,6 +24,9 @@ pub const SANDBOX: &str = "nodepool.dev/sandbox";
 /// On what the keeper made for a node, and on a VM's instance: the node's ID.
 pub const NODE: &str = "nodepool.dev/node";
 
+/// On a cluster's VMs and their launcher pods: the member's name.
+pub const MEMBER: &str = "nodepool.dev/member";
+
 // Zuul Nodepool's labels.
 pub const NODE_ID: &str = "nodepool_node_id";
 pub const NODE_LABEL: &str = "nodepool_node_label";
@@ -86,6 +89,10 @@ pub const ACCESS: &str = "nodepool.dev/access";
 pub const HOST: &str = "nodepool.dev/host";
 /// Where a VM's SSH server answers, as `host:port`: at its Service if it has one.
 pub const ADDRESS: &str = "nodepool.dev/address";
+/// On a worker that is leaving its cluster: since when.
+pub const DRAINING: &str = "nodepool.dev/draining";
+/// On a sandbox's namespace: the sandbox, as `NAMESPACE/NAME`.
+pub const OWNER: &str = "nodepool.dev/owner";
 /// On a namespace that a pool created: that pool's UID.
 pub const CREATED_BY: &str = "nodepool.dev/created-by";
 /// On a namespace whose Pod Security label the keeper relaxed: what it was, or nothing.

@@ -1,5 +1,6 @@
 //! Every type and decision of nodepool, as pure functions: no client, clock, async or I/O.
 
+pub mod access;
 pub mod admission;
 pub mod amounts;
 pub mod api;

@@ -298,7 +298,9 @@ impl Node {
 
     /// A leased node is `InUse` only once its holder can enter it.
     pub fn state(&self) -> State {
-        let up = self.health == Health::Ready || self.ready_at.is_some();
+        // The keeper stamps a VM's address when it marks it ready.
+        let awaits_address = self.kind() == Kind::Vm && self.tenure != Tenure::Plain;
+        let up = self.ready_at.is_some() || (self.health == Health::Ready && !awaits_address);
         match self.tenure {
             _ if self.deleting => State::Deleting,
             _ if self.hold.is_some() => State::Hold,

@@ -1,1 +1,120 @@
-fn main() {}
+//! The admission webhook and the keeper. Every decision is in the crate `nodepool`; this one does the I/O.
+//!
+//! ```text
+//! API server --watch--> caches --> Index --> serve   every replica answers reviews from memory
+//!      ^                             |
+//!      +--------writes-------- keeper (plan)         only the replica that holds the Lease
+//! ```
+//!
+//! `tls` keeps the serving certificate, `election` the Lease, and `status` answers probes and scrapes.
+
+mod api;
+mod caches;
+mod election;
+mod keeper;
+mod metrics;
+mod options;
+mod serve;
+mod tls;
+
+use std::{process::ExitCode, sync::Arc, time::Duration};
+
+use anyhow::Context;
+use clap::Parser;
+use nodepool::catalog::{Accounts, Catalog};
+use options::{LogFormat, Options};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+};
+use tokio_util::sync::CancellationToken;
+use tracing::{error, info, level_filters::LevelFilter};
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+/// A review takes microseconds, so more threads would only cost memory.
+const MAX_THREADS: usize = 4;
+
+/// What every task of a replica shares.
+pub struct Replica {
+    pub api: api::Api,
+    pub caches: caches::Caches,
+    pub metrics: metrics::Metrics,
+    pub identity: Arc<tls::Identity>,
+    /// Cancelled on the first signal: the replica gives up the Lease and stops being ready, but goes on answering.
+    pub leaving: CancellationToken,
+    pub options: Options,
+}
+
+fn main() -> ExitCode {
+    let options = Options::parse();
+    start_logging(&options);
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
+    match runtime.context("starting the runtime").and_then(|runtime| runtime.block_on(run(options))) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            error!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn start_logging(options: &Options) {
+    // Only our own lines: the client library logs whole responses, which may be Secrets.
+    let filter = Targets::new().with_target(env!("CARGO_CRATE_NAME"), options.log_level).with_default(LevelFilter::OFF);
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let lines = match options.log_format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    tracing_subscriber::registry().with(lines).with(filter).init();
+}
+
+async fn run(options: Options) -> anyhow::Result<()> {
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let reviews =
+        TcpListener::bind(options.listen).await.with_context(|| format!("listening on {}", options.listen))?;
+    let probes = TcpListener::bind(options.health_listen)
+        .await
+        .with_context(|| format!("listening on {}", options.health_listen))?;
+    let config = kube::Config::infer().await.context("finding the cluster; run in a pod, or set KUBECONFIG")?;
+
+    let mut catalog = Catalog::default();
+    catalog.accounts =
+        Accounts { kubevirt: options.kubevirt_accounts.clone(), ..Accounts::installed_in(&options.namespace) };
+    catalog.instancetypes = Some(std::collections::BTreeMap::new());
+    let replica = Arc::new(Replica {
+        api: api::Api::new(config)?,
+        caches: caches::Caches::new(catalog),
+        metrics: metrics::Metrics::new(),
+        identity: Arc::default(),
+        leaving: CancellationToken::new(),
+        options,
+    });
+    info!(version = env!("CARGO_PKG_VERSION"), "starting");
+
+    let closing = CancellationToken::new();
+    tokio::spawn(caches::run(Arc::clone(&replica)));
+    tokio::spawn(tls::run(Arc::clone(&replica)));
+    tokio::spawn(serve::status::run(Arc::clone(&replica), probes));
+    let server = tokio::spawn(serve::run(Arc::clone(&replica), reviews, closing.clone()));
+    let signals = async {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        info!("draining");
+        replica.leaving.cancel();
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    };
+    let life = async {
+        // On this thread, so that a long plan never holds up a review.
+        election::run(&replica).await;
+        // The Service goes on sending reviews until every API server has heard that we are leaving.
+        tokio::time::sleep(Duration::from(replica.options.drain)).await;
+        closing.cancel();
+        server.await
+    };
+    tokio::select! {
+        () = signals => anyhow::bail!("stopped by a second signal"),
+        served = life => served?,
+    }
+}

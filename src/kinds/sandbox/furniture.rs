@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::cluster::{API_PORT, PROGRESS_PORT};
 use crate::{
     Amounts,
     admission::identity_labels,
@@ -11,7 +12,7 @@ use crate::{
     catalog::{Catalog, Offer, render_pod},
     json::{Json, to_value},
     keys,
-    kinds::NodeType,
+    kinds::{NodeType, vm::template::SSH_PORT},
     node::Node,
 };
 
@@ -36,7 +37,7 @@ pub fn labels(catalog: &Catalog, pool: &Pool, label: &Label, node: &Node) -> BTr
 pub fn namespace(catalog: &Catalog, pool: &Pool, label: &Label, node: &Node) -> Value {
     let mut labels = labels(catalog, pool, label, node);
     labels.insert(POD_SECURITY_LABEL.into(), "privileged".into());
-    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": node.work_namespace(), "labels": labels}})
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": node.work_namespace(), "labels": labels, "annotations": {keys::OWNER: format!("{}/{}", node.namespace, node.id)}}})
 }
 
 /// The pod of a label with `ownNamespace`.
@@ -111,18 +112,34 @@ pub fn envelope(pool: &Pool, offer: &Offer) -> Vec<Value> {
     ]
 }
 
-/// Other nodes cannot connect. To a cluster nobody can, but for its API and SSH.
-pub fn network_policy(node_type: NodeType) -> Value {
-    let within = json!({"from": [{"podSelector": {}}]});
-    let outside = if node_type == NodeType::Cluster {
-        json!({"ports": [{"protocol": "TCP", "port": 22}, {"protocol": "TCP", "port": 6443}]})
+/// Other nodes cannot connect. To a cluster nobody can, but for its API and SSH, and the keeper in `home` for progress.
+pub fn network_policy(node_type: NodeType, home: &str) -> Value {
+    let port = |number: u16| json!({"protocol": "TCP", "port": number});
+    let mut ingress = vec![json!({"from": [{"podSelector": {}}]})];
+    if node_type == NodeType::Cluster {
+        let keeper = json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": home}}});
+        ingress.push(json!({"ports": [port(SSH_PORT), port(API_PORT)]}));
+        ingress.push(json!({"from": [keeper], "ports": [port(PROGRESS_PORT)]}));
     } else {
-        json!({"from": [{"namespaceSelector": {"matchExpressions": [{"key": keys::POOL, "operator": "DoesNotExist"}]}}]})
-    };
+        let not_a_pool = json!({"matchExpressions": [{"key": keys::POOL, "operator": "DoesNotExist"}]});
+        ingress.push(json!({"from": [{"namespaceSelector": not_a_pool}]}));
+    }
     json!({
         "apiVersion": "networking.k8s.io/v1",
         "kind": "NetworkPolicy",
         "metadata": {"name": NAME},
-        "spec": {"podSelector": {}, "policyTypes": ["Ingress"], "ingress": [within, outside]},
+        "spec": {"podSelector": {}, "policyTypes": ["Ingress"], "ingress": ingress},
     })
+}
+
+/// Whether the label, as it is now, makes the kind of node that was admitted, and no larger than it was charged for.
+pub fn still_fits(catalog: &Catalog, offer: &Offer, node: &Node) -> bool {
+    let Some(sandbox) = &node.sandbox else { return false };
+    let within =
+        |now: &Amounts, charged: &Amounts| now.positive().all(|(resource, amount)| amount <= charged.of(resource));
+    let mut base = node.charge.clone();
+    base.subtract(&sandbox.worker_charge.times(sandbox.status.workers.unwrap_or(0)));
+    offer.label.node_type() == node.r#type
+        && offer.base_charge(catalog).is_ok_and(|now| within(&now, &base))
+        && offer.worker_charge(catalog).is_ok_and(|now| within(&now, &sandbox.worker_charge))
 }

@@ -1,5 +1,6 @@
 //! Sandboxes. Until the gate opens there is no namespace.
 
+pub mod cluster;
 pub mod furniture;
 
 use serde::Deserialize;

@@ -1,6 +1,8 @@
 //! KubeVirt virtual machines. The gate is the run strategy `Halted`.
 
+pub mod cloud_init;
 pub mod inject;
+pub mod service;
 pub mod template;
 
 use serde_json::{Value, json};
@@ -71,7 +73,7 @@ pub fn read(vm: &Value, node: &mut Node) {
         Health::Stuck { cause, permanent: false }
     } else if status["ready"] == true {
         Health::Ready
-    } else if shown == "Stopped" && node.ready_at.is_some() {
+    } else if shown == "Stopped" && (node.ready_at.is_some() || status["created"] == true) {
         Health::Stuck { cause: "the guest stopped".into(), permanent: false }
     } else if shown == "Running" {
         Health::Starting("waiting for SSH".into())

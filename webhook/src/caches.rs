@@ -1,0 +1,348 @@
+//! Watches that keep the [`Index`] up to date, and know when they have not.
+
+use std::{
+    collections::HashSet,
+    pin::pin,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use kube::{
+    core::ApiResource,
+    runtime::watcher::{Config, Event},
+};
+use nodepool::{
+    api::{Pool, PoolQuota},
+    catalog::Catalog,
+    index::Index,
+    json::Json,
+    keys,
+    kinds::{Kind, vm},
+    object,
+    snapshot::{Namespace, Snapshot},
+};
+use parking_lot::RwLock;
+use serde_json::Value;
+use tokio::sync::{Notify, watch};
+use tracing::{info, warn};
+
+use crate::{
+    Replica,
+    api::{Error, Path, Tolerate},
+};
+
+/// A replica whose watch has been broken for this long stops being ready.
+const STALE: Duration = Duration::from_secs(15);
+/// How often to look whether KubeVirt has been installed.
+const ABSENT_RETRY: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Source {
+    Pools,
+    Quotas,
+    Namespaces,
+    Instancetypes { namespaced: bool },
+    Workloads(Kind),
+}
+
+/// Workloads come last: which of them matter, and what they are charged, depends on the others.
+const SOURCES: [Source; 8] = [
+    Source::Pools,
+    Source::Quotas,
+    Source::Namespaces,
+    Source::Instancetypes { namespaced: false },
+    Source::Instancetypes { namespaced: true },
+    Source::Workloads(Kind::Pod),
+    Source::Workloads(Kind::Vm),
+    Source::Workloads(Kind::Sandbox),
+];
+
+/// Lists are numbered, so that whoever asks for one can wait for one that began afterwards.
+struct Feed {
+    source: Source,
+    wanted: watch::Sender<u64>,
+    listed: watch::Sender<u64>,
+    broken_since: RwLock<Option<Instant>>,
+}
+
+pub struct Caches {
+    pub index: RwLock<Index>,
+    /// Wakes the keeper.
+    pub changed: Notify,
+    new_pools: Notify,
+    feeds: [Feed; 8],
+}
+
+impl Caches {
+    pub fn new(catalog: Catalog) -> Self {
+        let feed = |source| Feed {
+            source,
+            wanted: watch::Sender::new(1),
+            listed: watch::Sender::new(0),
+            broken_since: RwLock::new(None),
+        };
+        Self {
+            index: RwLock::new(Index::new(catalog)),
+            changed: Notify::new(),
+            new_pools: Notify::new(),
+            feeds: SOURCES.map(feed),
+        }
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        self.index.read().snapshot().clone()
+    }
+
+    /// How long the worst watch has been broken.
+    pub fn age(&self) -> Duration {
+        self.feeds
+            .iter()
+            .filter_map(|feed| *feed.broken_since.read())
+            .map(|since| since.elapsed())
+            .max()
+            .unwrap_or_default()
+    }
+
+    pub fn problem(&self) -> Option<&'static str> {
+        if self.feeds.iter().any(|feed| *feed.listed.borrow() == 0) {
+            return Some("the caches are still being filled");
+        }
+        (self.age() > STALE).then_some("the caches are stale: the API server cannot be watched")
+    }
+
+    /// Returns once everything has been listed anew.
+    pub async fn refresh(&self) {
+        futures::future::join_all(self.feeds.iter().map(Feed::relist)).await;
+    }
+
+    fn edit(&self, edit: impl FnOnce(&mut Index) -> bool) {
+        let mut index = self.index.write();
+        if edit(&mut index) {
+            self.changed.notify_one();
+        }
+        if !index.snapshot().unlisted.is_empty() {
+            self.new_pools.notify_one();
+        }
+    }
+}
+
+impl Feed {
+    async fn relist(&self) {
+        self.wanted.send_modify(|number| *number += 1);
+        let wanted = *self.wanted.borrow();
+        self.reach(wanted).await;
+    }
+
+    async fn reach(&self, number: u64) {
+        let _ = self.listed.subscribe().wait_for(|listed| *listed >= number).await;
+    }
+}
+
+pub async fn run(replica: Arc<Replica>) {
+    let feeds = &replica.caches.feeds;
+    let is_workload = |feed: &Feed| matches!(feed.source, Source::Workloads(_));
+    let configured =
+        || futures::future::join_all(feeds.iter().filter(|feed| !is_workload(feed)).map(|feed| feed.reach(1)));
+    let following = feeds.iter().map(|feed| async {
+        if is_workload(feed) {
+            configured().await;
+        }
+        follow(&replica, feed).await;
+    });
+    tokio::join!(futures::future::join_all(following), list_new_pools(&replica));
+}
+
+async fn follow(replica: &Replica, feed: &Feed) {
+    let mut wanted = feed.wanted.subscribe();
+    let mut pause = Duration::ZERO;
+    loop {
+        let number = *wanted.borrow_and_update();
+        let began = Instant::now();
+        pause = match watch_once(replica, feed, number, &mut wanted).await {
+            Ok(()) => continue,
+            Err(Error::NotFound(_)) if feed.source.is_optional() => {
+                finish_list(replica, feed, number, &HashSet::new(), |_| true, false);
+                ABSENT_RETRY
+            }
+            Err(error) => {
+                warn!(source = ?feed.source, "watch failed: {error}");
+                feed.broken_since.write().get_or_insert_with(Instant::now);
+                let first = Duration::from_millis(100);
+                if began.elapsed() > STALE { first } else { (pause * 2).clamp(first, Duration::from_secs(2)) }
+            }
+        };
+        let _ = tokio::time::timeout(pause, wanted.changed()).await;
+    }
+}
+
+/// Lists and then watches, until it fails or another list is wanted.
+async fn watch_once(
+    replica: &Replica,
+    feed: &Feed,
+    number: u64,
+    wanted: &mut watch::Receiver<u64>,
+) -> Result<(), Error> {
+    let (caches, source) = (&replica.caches, feed.source);
+    let catalog = caches.snapshot().catalog;
+    let config = if source == Source::Namespaces { Config::default().labels(keys::POOL) } else { Config::default() };
+    let mut events = pin!(replica.api.watch(&source.resource(), "", config));
+    let mut listing = Some(HashSet::new());
+    loop {
+        let event = tokio::select! {
+            event = events.next() => event,
+            _ = wanted.changed(), if listing.is_none() => None,
+        };
+        match event.transpose()? {
+            None => return Ok(()),
+            Some(Event::Init) => listing = Some(HashSet::new()),
+            Some(Event::InitApply(object) | Event::Apply(object)) => caches.edit(|index| {
+                let kept = source.apply(index, &object.value);
+                if let Some(listed) = listing.as_mut().filter(|_| kept) {
+                    listed.insert(key(&object.value));
+                }
+                kept
+            }),
+            Some(Event::Delete(object)) => caches.edit(|index| source.remove(index, &object.value)),
+            Some(Event::InitDone) => {
+                finish_list(
+                    replica,
+                    feed,
+                    number,
+                    &listing.take().unwrap_or_default(),
+                    |namespace| catalog.pool_in(namespace).is_some(),
+                    true,
+                );
+            }
+        }
+    }
+}
+
+/// A list says nothing of what has gone, so whatever it did not show is dropped.
+fn finish_list(
+    replica: &Replica,
+    feed: &Feed,
+    number: u64,
+    listed: &HashSet<Key>,
+    covered: impl Fn(&str) -> bool,
+    served: bool,
+) {
+    replica.caches.edit(|index| {
+        feed.source.retain(index, |namespace, name| listed.contains(&(namespace.to_owned(), name.to_owned())));
+        if let Source::Workloads(kind) = feed.source {
+            index.mark_listed(kind, covered);
+            if kind == Kind::Vm && index.snapshot().has_kubevirt != served {
+                info!(installed = served, "KubeVirt");
+                index.set_kubevirt(served);
+            }
+        }
+        true
+    });
+    *feed.broken_since.write() = None;
+    feed.listed.send_replace(number);
+}
+
+/// The watch passed over a namespace's workloads until it had a pool. Most new pools have none, and need no new list.
+async fn list_new_pools(replica: &Replica) {
+    let caches = &replica.caches;
+    loop {
+        caches.new_pools.notified().await;
+        for feed in &caches.feeds {
+            let Source::Workloads(kind) = feed.source else { continue };
+            feed.reach(1).await;
+            for (_, namespace) in caches.snapshot().unlisted.iter().filter(|(of, _)| *of == kind) {
+                let any = replica
+                    .api
+                    .get(&Path::all(kind.api_version(), kind.name(), namespace).with("limit", "1"))
+                    .await
+                    .or_absent();
+                if !any.is_ok_and(|list| list.is_none_or(|list| list["items"].is_blank())) {
+                    feed.relist().await;
+                    break;
+                }
+                caches.edit(|index| {
+                    index.mark_listed(kind, |listed| listed == namespace);
+                    true
+                });
+            }
+        }
+    }
+}
+
+/// Namespace and name.
+type Key = (String, String);
+
+fn key(object: &Value) -> Key {
+    (object["metadata"]["namespace"].text().to_owned(), object["metadata"]["name"].text().to_owned())
+}
+
+impl Source {
+    fn resource(self) -> ApiResource {
+        let instancetypes = |kind| object::resource("instancetype.kubevirt.io/v1beta1", kind);
+        match self {
+            Self::Pools => object::pools(),
+            Self::Quotas => object::pool_quotas(),
+            Self::Namespaces => object::resource("v1", "Namespace"),
+            Self::Instancetypes { namespaced: true } => instancetypes("VirtualMachineInstancetype"),
+            Self::Instancetypes { namespaced: false } => instancetypes("VirtualMachineClusterInstancetype"),
+            Self::Workloads(kind) => kind.resource(),
+        }
+    }
+
+    fn is_optional(self) -> bool {
+        matches!(self, Self::Instancetypes { .. } | Self::Workloads(Kind::Vm))
+    }
+
+    /// Returns whether the object is of any concern. One that cannot be read leaves its last good version in force.
+    fn apply(self, index: &mut Index, object: &Value) -> bool {
+        let name = object["metadata"]["name"].text();
+        let read = match self {
+            Self::Workloads(kind) => return index.apply(kind, object, Timestamp::now()),
+            Self::Pools => Pool::read(object).map(|pool| index.edit_catalog(|catalog| catalog.put_pool(pool))),
+            Self::Quotas => PoolQuota::read(object)
+                .map(|quota| index.edit_catalog(|catalog| drop(catalog.quotas.insert(name.into(), Arc::new(quota))))),
+            Self::Namespaces => {
+                index.edit_namespaces(|namespaces| drop(namespaces.insert(name.into(), Namespace::read(object))));
+                Ok(())
+            }
+            Self::Instancetypes { .. } => {
+                index.edit_catalog(|catalog| {
+                    drop(
+                        catalog
+                            .instancetypes
+                            .get_or_insert_default()
+                            .insert(key(object), vm::instancetype_size(object)),
+                    )
+                });
+                Ok(())
+            }
+        };
+        if let Err(problem) = read {
+            warn!(source = ?self, name, "cannot be read: {problem}");
+        }
+        true
+    }
+
+    fn remove(self, index: &mut Index, object: &Value) -> bool {
+        let gone = key(object);
+        if let Self::Workloads(kind) = self {
+            return index.remove(kind, &gone.0, &gone.1).is_some();
+        }
+        self.retain(index, |namespace, name| namespace != gone.0 || name != gone.1);
+        true
+    }
+
+    fn retain(self, index: &mut Index, keep: impl Fn(&str, &str) -> bool) {
+        match self {
+            Self::Pools => index.edit_catalog(|catalog| catalog.retain_pools(|pool| keep("", pool.name()))),
+            Self::Quotas => index.edit_catalog(|catalog| catalog.quotas.retain(|name, _| keep("", name))),
+            Self::Namespaces => index.edit_namespaces(|namespaces| namespaces.retain(|name, _| keep("", name))),
+            Self::Instancetypes { namespaced } => index.edit_catalog(|catalog| {
+                let known = catalog.instancetypes.get_or_insert_default();
+                known.retain(|(namespace, name), _| namespace.is_empty() == namespaced || keep(namespace, name));
+            }),
+            Self::Workloads(kind) => index.retain(|node| node.kind() != kind || keep(&node.namespace, &node.id)),
+        }
+    }
+}

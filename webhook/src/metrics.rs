@@ -1,0 +1,146 @@
+//! Prometheus metrics. Labels are rule IDs, fixed words, and names that only admins choose.
+
+use std::sync::atomic::AtomicU64;
+
+use nodepool::{Amounts, node::State, snapshot::Snapshot};
+use parking_lot::Mutex;
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::{Metric, Registry},
+};
+
+type Words<const N: usize> = [(&'static str, &'static str); N];
+type Names = Vec<(&'static str, String)>;
+type Gauges = Family<Names, Gauge<f64, AtomicU64>>;
+type Histograms<Labels> = Family<Labels, Histogram, fn() -> Histogram>;
+
+pub struct Metrics {
+    registry: Mutex<Registry>,
+    pub admissions: Family<Words<2>, Counter>,
+    pub denials: Family<Words<1>, Counter>,
+    pub admission_seconds: Histograms<Words<1>>,
+    pub keeper: Gauge,
+    pub plan_seconds: Histogram,
+    pub actions: Family<Words<1>, Counter>,
+    pub queue_wait_seconds: Histograms<Names>,
+    pub launches: Family<Names, Counter>,
+    pub warm_hits: Family<Names, Counter>,
+    pub leaks_swept: Counter,
+    pub cache_age_seconds: Gauge<f64, AtomicU64>,
+    pub certificate_expiry: Gauge,
+    nodes: Gauges,
+    queue_depth: Gauges,
+    ready: Gauges,
+    usage: Gauges,
+    limit: Gauges,
+}
+
+fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        let mut registry = Registry::with_prefix("nodepool");
+        let r = &mut registry;
+        let quick: fn() -> Histogram = || Histogram::new(exponential_buckets(0.000_025, 2.0, 16));
+        let slow: fn() -> Histogram = || Histogram::new(exponential_buckets(1.0, 2.0, 14));
+        Self {
+            admissions: add(r, "admissions", "Reviews answered, by stage and verdict", Family::default()),
+            denials: add(r, "denials", "Denied reviews, by each rule that they broke", Family::default()),
+            admission_seconds: add(
+                r,
+                "admission_duration_seconds",
+                "Time to decide a review",
+                Family::new_with_constructor(quick),
+            ),
+            keeper: add(r, "keeper", "1 on the replica that is the keeper", Gauge::default()),
+            plan_seconds: add(r, "plan_duration_seconds", "Time to make one plan", quick()),
+            actions: add(r, "keeper_actions", "The keeper's actions, by outcome", Family::default()),
+            queue_wait_seconds: add(
+                r,
+                "queue_wait_seconds",
+                "Time from a workload's arrival until it is let in",
+                Family::new_with_constructor(slow),
+            ),
+            launches: add(r, "launches", "Leased and warm nodes that became ready or failed to", Family::default()),
+            warm_hits: add(r, "warm_hits", "Warm nodes handed over", Family::default()),
+            leaks_swept: add(r, "leaks_swept", "Namespaces deleted because their sandbox was gone", Counter::default()),
+            cache_age_seconds: add(
+                r,
+                "cache_age_seconds",
+                "How long the worst watch has been broken; 0 when all work",
+                Gauge::default(),
+            ),
+            certificate_expiry: add(
+                r,
+                "certificate_expiry_timestamp_seconds",
+                "When the serving certificate expires",
+                Gauge::default(),
+            ),
+            nodes: add(r, "nodes", "Workloads, by pool and state", Family::default()),
+            queue_depth: add(r, "queue_depth", "Requests that wait, by pool", Family::default()),
+            ready: add(r, "pool_ready", "1 if the pool's users can request nodes", Family::default()),
+            usage: add(r, "usage", "What is in use of a pool or a quota, by resource", Family::default()),
+            limit: add(r, "limit", "The limit of a pool or a shared quota, by resource", Family::default()),
+            registry: Mutex::new(registry),
+        }
+    }
+
+    /// Only the keeper reports on pools, so that sums over replicas are right.
+    pub fn scrape(&self, snapshot: &Snapshot) -> String {
+        let registry = self.registry.lock();
+        for gauges in [&self.nodes, &self.queue_depth, &self.ready, &self.usage, &self.limit] {
+            gauges.clear();
+        }
+        if self.keeper.get() == 1 {
+            self.measure(snapshot);
+        }
+        let mut text = String::new();
+        let _ = encode(&mut text, &registry);
+        text
+    }
+
+    fn measure(&self, snapshot: &Snapshot) {
+        for pool in snapshot.catalog.pools().map(|policy| &policy.pool) {
+            let name = ("pool", pool.name().to_owned());
+            let states: Vec<_> = snapshot.entries_in(pool.namespace()).map(|entry| entry.node.state()).collect();
+            for state in State::ALL {
+                let count = states.iter().filter(|found| **found == state).map(|_| 1_u32).sum::<u32>();
+                self.nodes.get_or_create(&vec![name.clone(), ("state", state.name().into())]).set(count.into());
+            }
+            self.queue_depth.get_or_create(&vec![name.clone()]).set(pool.status.queued.unwrap_or(0).into());
+            self.ready.get_or_create(&vec![name]).set(pool.is_ready().into());
+            self.measure_limit("pool", pool.name(), &pool.status.used, Some(&pool.spec.limits));
+        }
+        for (name, quota) in &snapshot.catalog.quotas {
+            self.measure_limit(
+                "quota",
+                name,
+                &quota.status.used,
+                Some(&quota.spec.limits).filter(|_| !quota.spec.per_user),
+            );
+        }
+    }
+
+    /// Users can make resource names up, so only the usual and the limited ones are reported.
+    fn measure_limit(&self, scope: &str, name: &str, used: &Amounts, limits: Option<&Amounts>) {
+        let labels = |resource: &str| {
+            vec![("scope", scope.to_owned()), ("name", name.to_owned()), ("resource", resource.to_owned())]
+        };
+        let limits = || limits.into_iter().flat_map(|limits| limits.iter());
+        for resource in ["nodes", "cpu", "memory"].into_iter().chain(limits().map(|(resource, _)| resource.as_str())) {
+            self.usage.get_or_create(&labels(resource)).set(used.of(resource).approximate());
+        }
+        for (resource, limit) in limits() {
+            self.limit.get_or_create(&labels(resource)).set(limit.approximate());
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Making and reading certificates, for the webhook and for cluster nodes.
+
+use std::{fmt::Write, net::IpAddr};
+
+use jiff::Timestamp;
+use nodepool::Span;
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
+    KeyPair, KeyUsagePurpose, PublicKeyData,
+};
+use sha2::{Digest, Sha256};
+use time::OffsetDateTime;
+use x509_parser::{extensions::GeneralName, pem::parse_x509_pem};
+
+/// Certificates are dated back this far, for machines whose clocks are behind.
+pub const BACKDATED: Span = Span::hours(1);
+/// The serving CA, the one before it and the next.
+const MAX_BUNDLE: usize = 3;
+
+/// In PEM.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Pair {
+    pub certificate: String,
+    pub key: String,
+}
+
+/// A new CA. What it signs lasts as long as it does.
+pub struct Authority {
+    issuer: CertifiedIssuer<'static, KeyPair>,
+    validity: [OffsetDateTime; 2],
+}
+
+impl Authority {
+    pub fn new(name: &str, now: Timestamp, life: Span) -> anyhow::Result<Self> {
+        let at = |seconds| OffsetDateTime::from_unix_timestamp(seconds);
+        let validity = [at(now.as_second() - i64::from(BACKDATED.0))?, at(life.after(now).as_second())?];
+        let mut params = params(name, Vec::new(), validity)?;
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.key_usages.extend([KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign]);
+        Ok(Self { issuer: CertifiedIssuer::self_signed(params, KeyPair::generate()?)?, validity })
+    }
+
+    pub fn pair(&self) -> Pair {
+        Pair { certificate: self.issuer.pem(), key: self.issuer.key().serialize_pem() }
+    }
+
+    /// SHA-256 of the public key, as `kubeadm join` pins it.
+    pub fn key_hash(&self) -> String {
+        Sha256::digest(self.issuer.key().subject_public_key_info()).iter().fold(String::new(), |mut hex, byte| {
+            let _ = write!(hex, "{byte:02x}");
+            hex
+        })
+    }
+
+    pub fn server(&self, names: &[String]) -> anyhow::Result<Pair> {
+        self.sign(params("nodepool-webhook", names.to_vec(), self.validity)?, ExtendedKeyUsagePurpose::ServerAuth)
+    }
+
+    pub fn client(&self, user: &str, group: &str) -> anyhow::Result<Pair> {
+        let mut params = params(user, Vec::new(), self.validity)?;
+        params.distinguished_name.push(DnType::OrganizationName, group);
+        self.sign(params, ExtendedKeyUsagePurpose::ClientAuth)
+    }
+
+    fn sign(&self, mut params: CertificateParams, purpose: ExtendedKeyUsagePurpose) -> anyhow::Result<Pair> {
+        params.extended_key_usages.push(purpose);
+        params.use_authority_key_identifier_extension = true;
+        let key = KeyPair::generate()?;
+        Ok(Pair { certificate: params.signed_by(&key, &self.issuer)?.pem(), key: key.serialize_pem() })
+    }
+}
+
+fn params(name: &str, hosts: Vec<String>, [from, until]: [OffsetDateTime; 2]) -> anyhow::Result<CertificateParams> {
+    let mut params = CertificateParams::new(hosts)?;
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.key_usages.push(KeyUsagePurpose::DigitalSignature);
+    (params.not_before, params.not_after) = (from, until);
+    Ok(params)
+}
+
+pub struct Facts {
+    pub not_before: Timestamp,
+    pub not_after: Timestamp,
+    pub names: Vec<String>,
+}
+
+/// Reads the first certificate of `pem`.
+pub fn inspect(pem: &str) -> Option<Facts> {
+    let (_, block) = parse_x509_pem(pem.as_bytes()).ok()?;
+    let certificate = block.parse_x509().ok()?;
+    let alternatives = certificate.subject_alternative_name().ok().flatten();
+    let names =
+        alternatives.iter().flat_map(|extension| &extension.value.general_names).filter_map(|name| match *name {
+            GeneralName::DNSName(name) => Some(name.to_owned()),
+            GeneralName::IPAddress(bytes) => {
+                let address =
+                    <[u8; 4]>::try_from(bytes).map(IpAddr::from).or(<[u8; 16]>::try_from(bytes).map(IpAddr::from));
+                address.ok().map(|address| address.to_string())
+            }
+            _ => None,
+        });
+    let validity = certificate.validity();
+    Some(Facts {
+        not_before: Timestamp::from_second(validity.not_before.timestamp()).ok()?,
+        not_after: Timestamp::from_second(validity.not_after.timestamp()).ok()?,
+        names: names.collect(),
+    })
+}
+
+/// `newest`, followed by the latest CAs of `old` that have not expired.
+pub fn bundle(newest: &str, old: &str, now: Timestamp) -> String {
+    let kept = old
+        .split_inclusive("-----END CERTIFICATE-----")
+        .filter(|pem| inspect(pem.trim()).is_some_and(|facts| now < facts.not_after));
+    std::iter::once(newest).chain(kept).take(MAX_BUNDLE).flat_map(|pem| [pem.trim(), "\n"]).collect()
+}

@@ -1,0 +1,115 @@
+//! Replaces our own certificate in two steps, so that the API server always trusts what any replica serves:
+//! first a new CA joins the bundle, and only once that has been published does its certificate take over.
+//!
+//! A CA signs one certificate and its key is thrown away.
+
+use jiff::Timestamp;
+use nodepool::Span;
+use serde_json::{Value, json};
+
+use super::{
+    identity::certified,
+    pki::{self, Authority, BACKDATED, Pair},
+};
+use crate::api::secret_text;
+
+/// The most time that API servers get to load a new bundle before its certificate is served.
+const LONGEST_OVERLAP: u32 = 60;
+
+/// What the replicas' Secret holds.
+#[derive(Clone, Default)]
+pub struct Stock {
+    pub bundle: String,
+    pub serving: Pair,
+    next: Pair,
+}
+
+impl Stock {
+    pub fn read(secret: &Value) -> Self {
+        let text = |key| secret_text(secret, key).unwrap_or_default();
+        let pair = |certificate, key| Pair { certificate: text(certificate), key: text(key) };
+        Self { bundle: text("ca.crt"), serving: pair("tls.crt", "tls.key"), next: pair("next.crt", "next.key") }
+    }
+
+    pub fn secret(&self, namespace: &str, name: &str) -> Value {
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "namespace": namespace}, "stringData": {
+            "ca.crt": self.bundle,
+            "tls.crt": self.serving.certificate,
+            "tls.key": self.serving.key,
+            "next.crt": self.next.certificate,
+            "next.key": self.next.key,
+        }})
+    }
+
+    /// The next state and what the step is, if one is due. `published` says whether every webhook has `self.bundle`.
+    pub fn advance(
+        &self,
+        names: &[String],
+        life: Span,
+        published: bool,
+        now: Timestamp,
+    ) -> anyhow::Result<Option<(&'static str, Self)>> {
+        // When a pair that we could serve was made, and how long it was made to last.
+        let age = |pair: &Pair| {
+            let facts = pki::inspect(&pair.certificate)
+                .filter(|facts| now < facts.not_after && names.iter().all(|name| facts.names.contains(name)))?;
+            let made = BACKDATED.after(facts.not_before);
+            certified(pair).ok().map(|_| (Span::between(made, now), Span::between(made, facts.not_after).min(life)))
+        };
+        let issue = || -> anyhow::Result<(String, Pair)> {
+            let authority = Authority::new(&format!("nodepool CA {}", now.as_second()), now, life)?;
+            Ok((pki::bundle(&authority.pair().certificate, &self.bundle, now), authority.server(names)?))
+        };
+        Ok(match (age(&self.serving).filter(|_| !self.bundle.is_empty()), age(&self.next)) {
+            (None, _) => {
+                let (bundle, serving) = issue()?;
+                Some(("issued a new one", Self { bundle, serving, next: Pair::default() }))
+            }
+            (Some(_), Some((waited, life))) if published && waited.0 >= (life.0 / 10).min(LONGEST_OVERLAP) => Some((
+                "serving the next one",
+                Self { bundle: self.bundle.clone(), serving: self.next.clone(), next: Pair::default() },
+            )),
+            (Some((served, life)), None) if served.0 >= life.0 / 3 * 2 => {
+                let (bundle, next) = issue()?;
+                Some(("added the next CA to the bundle", Self { bundle, serving: self.serving.clone(), next }))
+            }
+            _ => None,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LIFE: Span = Span(3000);
+
+    fn step(stock: &Stock, name: &str, published: bool, seconds: u32) -> Option<Stock> {
+        let now = Span(seconds).after("2030-01-01T00:00:00Z".parse().unwrap());
+        stock.advance(&[name.into()], LIFE, published, now).unwrap().map(|(_, next)| next)
+    }
+
+    #[test]
+    fn a_new_certificate_is_served_only_after_its_ca_has_been_published_for_a_while() {
+        let first = step(&Stock::default(), "a", false, 0).unwrap();
+        assert!(step(&first, "a", true, 1999).is_none());
+
+        let staged = step(&first, "a", true, 2000).unwrap();
+        assert!(
+            staged.serving == first.serving && staged.bundle.ends_with(&first.bundle) && staged.bundle != first.bundle
+        );
+        assert!(step(&staged, "a", true, 2059).is_none());
+        assert!(step(&staged, "a", false, 2500).is_none());
+
+        let promoted = step(&staged, "a", true, 2060).unwrap();
+        assert!(promoted.serving == staged.next && promoted.bundle == staged.bundle);
+    }
+
+    #[test]
+    fn a_certificate_that_is_expired_or_for_another_name_is_replaced_at_once() {
+        let first = step(&Stock::default(), "a", false, 0).unwrap();
+        assert!(step(&first, "127.0.0.1", true, 1).unwrap().serving != first.serving);
+        let renewed = step(&first, "a", true, 3001).unwrap();
+        assert!(renewed.serving != first.serving && !renewed.bundle.contains(&first.bundle));
+    }
+}
