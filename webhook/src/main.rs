@@ -59,6 +59,11 @@ fn main() -> ExitCode {
     }
 }
 
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but needs no C toolchain beyond cc")]
+fn crypto() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 fn start_logging(options: &Options) {
     // Only our own lines: the client library logs whole responses, which may be Secrets.
     let filter = Targets::new().with_target(env!("CARGO_CRATE_NAME"), options.log_level).with_default(LevelFilter::OFF);
@@ -71,7 +76,6 @@ fn start_logging(options: &Options) {
 }
 
 async fn run(options: Options) -> anyhow::Result<()> {
-    let _ = rustls::crypto::ring::default_provider().install_default();
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let reviews =
         TcpListener::bind(options.listen).await.with_context(|| format!("listening on {}", options.listen))?;

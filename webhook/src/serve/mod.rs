@@ -40,7 +40,10 @@ const MAX_CONNECTIONS: usize = 1500;
 const MAX_HEADER_BYTES: usize = 16 << 10;
 
 pub async fn run(replica: Arc<Replica>, listener: TcpListener, closing: CancellationToken) -> anyhow::Result<()> {
-    let mut config = rustls::ServerConfig::builder().with_no_client_auth().with_cert_resolver(replica.identity.clone());
+    let mut config = rustls::ServerConfig::builder_with_provider(Arc::new(crate::crypto()))
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_cert_resolver(replica.identity.clone());
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     let (acceptor, router) = (TlsAcceptor::from(Arc::new(config)), reviews::router(replica));
     let connections = TaskTracker::new();

@@ -56,8 +56,7 @@ pub fn certified(pair: &Pair) -> anyhow::Result<CertifiedKey> {
         .context("the certificate is not PEM")?;
     // The cause is dropped: it could quote a line of the key.
     let key = PrivateKeyDer::from_pem_slice(pair.key.as_bytes()).ok().context("the key is not PEM")?;
-    CertifiedKey::from_der(chain, key, &rustls::crypto::ring::default_provider())
-        .context("the key does not match the certificate")
+    CertifiedKey::from_der(chain, key, &crate::crypto()).context("the key does not match the certificate")
 }
 
 impl ResolvesServerCert for Identity {
