@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{api::VmLabel, documents, draft::Draft, json::Json};
 
 /// A VM's SSH keys, in OpenSSH's formats.
-#[derive(Clone, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Keys {
     pub user_private: String,
     pub user_public: String,

@@ -27,7 +27,7 @@ const TOKEN_LIFE: Span = Span::minutes(30);
 const KUBEADM: &str = "kubeadm.k8s.io/v1beta4";
 
 /// A worker that is added later is made from this, so editing the label changes no running cluster or its charge.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Recipe {
     pub label: Label,

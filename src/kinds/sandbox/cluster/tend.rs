@@ -164,3 +164,81 @@ pub fn tend(status: &SandboxStatus, wanted: u32, mut members: Vec<Seen>, now: Ti
     };
     tending
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(seconds: u32) -> Timestamp {
+        Span(seconds).after(Timestamp::UNIX_EPOCH)
+    }
+
+    fn ready(name: &str, created: u32) -> Seen {
+        let node = Some((true, at(created)));
+        Seen {
+            name: name.into(),
+            created: at(created),
+            vm: Health::Ready,
+            progress: Progress::Done,
+            node,
+            ..Seen::default()
+        }
+    }
+
+    fn tended(phase: Phase, charged: u32, wanted: u32, workers: &[Seen]) -> Tending {
+        let status = SandboxStatus { phase: Some(phase), workers: Some(charged), ..SandboxStatus::default() };
+        tend(&status, wanted, [workers, &[ready(CONTROL_PLANE, 0)]].concat(), at(1000))
+    }
+
+    #[test]
+    fn it_is_ready_only_once_every_member_is() {
+        let joining =
+            Seen { progress: Progress::Doing("running kubeadm join".into()), node: None, ..ready("worker-a", 990) };
+        let building = tended(Phase::Building, 1, 1, &[joining]).status;
+        assert_eq!(
+            (building.phase, building.message.as_str()),
+            (Some(Phase::Building), "worker-a: running kubeadm join")
+        );
+        assert_eq!(tended(Phase::Building, 1, 1, &[]).status.phase, Some(Phase::Building));
+        assert_eq!(tended(Phase::Building, 1, 1, &[ready("worker-a", 1)]).status.phase, Some(Phase::Ready));
+    }
+
+    #[test]
+    fn it_grows_only_as_far_as_it_is_charged() {
+        assert_eq!(tended(Phase::Ready, 2, 5, &[ready("worker-a", 1)]).add, 1);
+        let leaving = Seen { deleting: true, ..ready("worker-b", 2) };
+        assert_eq!(tended(Phase::Ready, 2, 2, &[ready("worker-a", 1), leaving]).add, 0);
+    }
+
+    #[test]
+    fn it_shrinks_from_the_newest_and_is_charged_until_that_has_gone() {
+        let shrinking = tended(Phase::Ready, 2, 1, &[ready("worker-a", 9), ready("worker-b", 1)]);
+        assert_eq!((shrinking.drain, shrinking.status.workers), (vec!["worker-a".to_owned()], Some(2)));
+        assert_eq!(tended(Phase::Ready, 2, 1, &[ready("worker-b", 1)]).status.workers, Some(1));
+    }
+
+    #[test]
+    fn a_failed_worker_fails_a_launch_but_is_replaced_later() {
+        let failed = [Seen { progress: Progress::Failed("no route".into()), ..ready("worker-a", 1) }];
+        let launch = tended(Phase::Building, 1, 1, &failed).status;
+        assert_eq!(launch.phase, Some(Phase::Failed));
+        assert_eq!(launch.message, "worker-a: its set-up failed; its log ends:\nno route");
+
+        let later = tended(Phase::Ready, 1, 1, &failed);
+        assert_eq!((later.discard, later.status.phase), (vec!["worker-a".to_owned()], Some(Phase::Ready)));
+        let hung = Seen { node: Some((false, at(1))), ..ready("worker-a", 1) };
+        assert_eq!(tended(Phase::Ready, 1, 1, &[hung]).discard, ["worker-a"]);
+    }
+
+    #[test]
+    fn a_silent_api_costs_no_worker() {
+        let unseen = Seen { node: None, ..ready("worker-a", 1) };
+        assert_eq!(tended(Phase::Ready, 1, 1, &[unseen]).discard, [""; 0]);
+    }
+
+    #[test]
+    fn a_report_loses_its_tokens_and_control_characters() {
+        let report = Progress::read("failed\n--token=abcdef.0123456789abcdef failed\x1b[2J\n");
+        assert_eq!(report, Progress::Failed("--token=[token] failed [2J".into()));
+    }
+}

@@ -1,0 +1,44 @@
+LAB := tests/lab/lab
+# Tests have a lab of their own, so they leave the demo's alone.
+TEST_LAB := LAB_NAME=nodepool-test tests/lab/with-lab
+# `make test LAB_FLAGS=--light` needs no root, and `LAB_FLAGS=` skips the VMs.
+LAB_FLAGS ?= --guests
+# Cluster tests mostly wait, so more run at once than there are cores.
+CLUSTER_TESTS := cargo test --locked --test cluster --
+
+.PHONY: build demo stop test test-offline test-cluster test-guests lint generate dist
+
+build:
+	cargo build --locked --release
+
+demo:
+	$(LAB) up
+	$(LAB) run tests/lab/demo
+
+stop:
+	$(LAB) down
+
+test: test-offline test-cluster
+
+test-offline:
+	cargo test --locked
+
+test-cluster:
+	$(TEST_LAB) $(LAB_FLAGS) -- $(CLUSTER_TESTS) --test-threads=8
+
+test-guests:
+	$(TEST_LAB) --guests -- $(CLUSTER_TESTS) --ignored --test-threads=1 guests::
+
+lint:
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --test cluster -- -D warnings
+	git grep -lE '^#!.*(/| )(ba)?sh$$|^# shellcheck shell=' -- ':!*.rs' ':!*.md' | xargs shellcheck --external-sources --source-path=SCRIPTDIR
+	cd tests && ruff check --config lab/ruff.toml . && ruff format --config lab/ruff.toml --check .
+	cd tests/lab && mypy --strict .
+
+generate:
+	UPDATE_GENERATED=1 cargo test --locked current
+
+dist:
+	packaging/dist

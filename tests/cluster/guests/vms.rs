@@ -1,0 +1,212 @@
+//! VM nodes, from request to release.
+
+use std::fs;
+
+use nodepool::{json::Json, keys};
+use serde_json::{Value, json};
+
+use super::{GUEST, await_nothing_left, vm_label};
+use crate::harness::{Call, Lab, eventually, pod_label, unique, wait_for};
+
+/// A user's own VM, which asks to run.
+fn own_vm(name: &str, image: &str) -> Value {
+    let domain = json!({"devices": {"disks": [{"name": "root", "disk": {}}]}});
+    let instance = json!({"domain": domain, "volumes": [{"name": "root", "containerDisk": {"image": image}}]});
+    json!({"apiVersion": "kubevirt.io/v1", "kind": "VirtualMachine", "metadata": {"name": name}, "spec": {"runStrategy": "Always", "template": {"spec": instance}}})
+}
+
+#[test]
+fn a_vm_serves_its_holder_alone_and_leaves_nothing() {
+    let Some(lab) = Lab::with_guests() else { return };
+    let motd = "it's \"$HOME\": `id`\n- not: a list\n";
+    let settings = json!({"user": "ci", "service": {}, "cloudInit": {"write_files": [{"path": "/etc/greeting", "content": motd}]}});
+    let pool = lab.pool(json!({"labels": [vm_label("vm", settings)]}));
+    let (alice, bob) = (pool.user("alice"), pool.user("bob"));
+    let id = alice.request("vm");
+
+    assert_eq!(
+        alice.nodepool(format!("exec {id} -- cat /proc/1/comm /etc/greeting")).ok(),
+        format!("systemd\n{}", motd.trim_end())
+    );
+    assert_eq!(alice.nodepool(format!("ssh {id} --direct -- 'id -un; sudo id -un'")).ok(), "ci\nroot");
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("in"), "there and back").unwrap();
+    alice.nodepool(format!("cp in {id}:/tmp/parcel")).dir(&folder).ok();
+    alice.nodepool(format!("cp {id}:/tmp/parcel out")).dir(&folder).ok();
+    assert_eq!(fs::read_to_string(folder.path().join("out")).unwrap(), "there and back");
+    let forward = &mut alice.nodepool(format!("port-forward {id} :22")).start();
+    forward.await_output("127.0.0.1:");
+    let output = forward.stdout() + &forward.stderr();
+    let port: String = output.split("127.0.0.1:").nth(1).unwrap().chars().take_while(char::is_ascii_digit).collect();
+    assert!(Call::new(format!("ssh-keyscan -T 60 -t ed25519 -p {port} 127.0.0.1")).ok().contains("ssh-ed25519"));
+    let inventory = folder.path().join("inventory.yaml");
+    fs::write(&inventory, alice.nodepool(format!("inventory {id} --dir")).arg(folder.path()).ok()).unwrap();
+    assert!(Call::new("ansible all -m raw -a 'cat /proc/1/comm' -i").arg(inventory).ok().contains("systemd"));
+
+    // The launcher carries Nodepool's labels, and is not charged beside its VM.
+    let launcher = alice.kubectl(format!("get pods -o json -l {}={id}", keys::NODE_ID)).items().remove(0);
+    let launcher = launcher["metadata"]["name"].text();
+    eventually("the VM alone is charged", || {
+        pool.object()["status"]["used"] == json!({"cpu": "1", "memory": "1Gi", "nodes": "1"})
+    });
+
+    bob.kubectl(format!("get secret nodepool-vm-{id}")).fails("cannot get resource \"secrets\"");
+    bob.nodepool(format!("ssh {id} -- true")).fails("alice");
+    let tunnel = format!(
+        "/apis/subresources.kubevirt.io/v1/namespaces/{}/virtualmachineinstances/{id}/portforward/22",
+        pool.namespace
+    );
+    bob.kubectl(format!("get --raw {tunnel}")).fails("cannot get resource \"virtualmachineinstances/portforward\"");
+    bob.kubectl(format!("delete virtualmachine {id}")).fails("is held by");
+    bob.kubectl(format!("delete pod {launcher}")).fails("is part of a node");
+    let mut thief = own_vm("thief", GUEST);
+    thief["spec"]["template"]["spec"]["volumes"][0] =
+        json!({"name": "root", "secret": {"secretName": format!("nodepool-vm-{id}")}});
+    bob.create(&thief).fails("belongs to another node");
+
+    alice.nodepool(format!("release {id}")).ok();
+    await_nothing_left(&pool);
+}
+
+#[test]
+fn a_warm_vm_is_handed_over_with_its_keys() {
+    let Some(lab) = Lab::with_guests() else { return };
+    let mut label = vm_label("vm", json!({}));
+    label["minReady"] = 1.into();
+    let pool = lab.pool(json!({"limits": {"nodes": 1}, "labels": [label]}));
+    let alice = pool.user("alice");
+    let warm = wait_for("a warm VM", || alice.nodes().into_iter().find(|node| node["state"] == "ready"));
+    let id = warm["id"].text();
+    alice.kubectl(format!("get secret nodepool-vm-{id}")).fails("cannot get resource \"secrets\"");
+
+    assert_eq!(alice.nodepool("run vm -- cat /proc/1/comm /etc/hostname").ok(), format!("systemd\n{id}"));
+}
+
+#[test]
+fn vms_share_the_quota_with_pods_and_cannot_be_started_by_hand() {
+    let Some(lab) = Lab::with_guests() else { return };
+    let labels = [pod_label("small"), json!({"name": "vm", "vm": {"image": "localhost/missing:1"}})];
+    let pool =
+        lab.pool(json!({"limits": {"nodes": 1}, "defaults": {"requests": {"memory": "64Mi"}}, "labels": labels}));
+    let alice = pool.user("alice");
+    let pod = alice.request("small");
+    alice.create(&own_vm("mine", "localhost/missing:1")).fails("has no room for 1 node");
+
+    let queued = alice.request("vm --no-wait");
+    let start = |name: &str| {
+        alice.kubectl(format!(
+            r#"patch virtualmachine {name} --type=merge -p '{{"spec": {{"runStrategy": "Always"}}}}'"#
+        ))
+    };
+    start(&queued).fails("only the keeper opens the gate");
+    alice.nodepool(format!("release {queued}")).ok();
+
+    // A halted VM is free, and starting it puts it at the gate.
+    let mut halted = own_vm("mine", "localhost/missing:1");
+    halted["spec"]["runStrategy"] = "Halted".into();
+    let stored = alice.create(&halted).json();
+    assert_eq!(stored["spec"]["template"]["spec"]["domain"]["memory"]["guest"], "64Mi");
+    assert_eq!(stored["spec"]["template"].label(keys::POOL_NAME), Some(pool.name.as_str()));
+    start("mine").ok();
+    let mine = || alice.get("virtualmachine mine").unwrap();
+    eventually("it waits", || mine().annotation(keys::WAITING).is_some());
+    assert_eq!(mine()["spec"]["runStrategy"], "Halted");
+    alice.nodepool(format!("release {pod}")).ok();
+    eventually("it starts as it asked", || mine()["spec"]["runStrategy"] == "Always");
+    let grow = json!({"spec": {"template": {"spec": {"domain": {"cpu": {"cores": 4}}}}}}).to_string();
+    alice.kubectl("patch virtualmachine mine --type=merge -p").arg(grow).fails("cpu cannot grow from 1 to 4");
+    alice.kubectl("delete virtualmachine mine").ok();
+}
+
+#[test]
+fn privilege_needs_a_label_and_an_instance_needs_a_vm() {
+    let Some(lab) = Lab::with_guests() else { return };
+    let pool =
+        lab.pool(json!({"labels": [vm_label("plain", json!({})), vm_label("trusted", json!({"privileged": true}))]}));
+    let alice = pool.user("alice");
+    let mut vm = own_vm("mine", GUEST);
+    vm["spec"]["template"]["spec"]["volumes"][0] =
+        json!({"name": "root", "hostDisk": {"path": "/disk.img", "type": "Disk"}});
+    let mut submit = |label: &str| {
+        vm["metadata"]["labels"] = json!({keys::LABEL: label});
+        alice.create(&vm).arg("--dry-run=server")
+    };
+    submit("plain").fails("host disks are for privileged VMs");
+    assert_eq!(submit("trusted").json()["spec"]["runStrategy"], "Halted");
+
+    let spec = &own_vm("mine", GUEST)["spec"]["template"]["spec"];
+    let instance = json!({"apiVersion": "kubevirt.io/v1", "kind": "VirtualMachineInstance", "metadata": {"name": "loose"}, "spec": spec});
+    pool.cluster_admin().create(&instance).fails("must come from an admitted VirtualMachine");
+}
+
+#[test]
+fn an_instancetype_is_charged_and_gets_no_resources() {
+    let Some(lab) = Lab::with_guests() else { return };
+    let name = unique("size");
+    let label = json!({"name": "vm", "vm": {"image": "localhost/missing:1", "instancetype": {"name": name}}});
+    let pool = lab.pool(json!({"limits": {"cpu": 3}, "defaults": {"limits": {"memory": "1Gi"}}, "labels": [label]}));
+    let alice = pool.user("alice");
+    let problem = || pool.object()["status"]["labels"][0]["problem"].text().to_owned();
+    eventually("the pool says what is missing", || problem().contains("does not exist"));
+    let _size = lab.apply(&json!({
+        "apiVersion": "instancetype.kubevirt.io/v1beta1",
+        "kind": "VirtualMachineClusterInstancetype",
+        "metadata": {"name": name},
+        "spec": {"cpu": {"guest": 2}, "memory": {"guest": "3Gi"}},
+    }));
+    eventually("the label can start", || problem().is_empty());
+
+    alice.nodepool("request vm vm").fails("can never fit 4 cpu");
+    let id = alice.request("vm --no-wait");
+    assert_eq!(alice.node(&id).unwrap()["resources"], json!({"cpu": "2", "memory": "3Gi", "nodes": "1"}));
+    let domain = &alice.get(format!("virtualmachine {id}")).unwrap()["spec"]["template"]["spec"]["domain"];
+    assert!(["cpu", "memory", "resources"].iter().all(|field| domain[field].is_blank()), "{domain}");
+}
+
+#[test]
+fn a_failed_launch_ends_at_once_with_its_cause() {
+    let Some(lab) = Lab::with_guests() else { return };
+    let labels = [
+        json!({"name": "no-image", "vm": {"image": "localhost/missing:1"}}),
+        vm_label("no-disk", json!({"disks": [{"name": "data", "volume": "gone"}]})),
+    ];
+    let pool = lab.pool(json!({"launchRetries": 1, "labels": labels}));
+    let alice = pool.user("alice");
+    alice.nodepool("request no-image").fails("ErrImagePull");
+    alice.nodepool("request no-disk").fails("ErrorPvcNotFound");
+    await_nothing_left(&pool);
+}
+
+#[test]
+fn without_kubevirt_a_vm_label_says_so_and_installing_it_needs_no_restart() {
+    let lab = Lab::exclusive();
+    let admin = lab.admin();
+    let replicas = || admin.kubectl("get pods -n nodepool-system -o jsonpath={..containerID}").ok();
+    let serve = |served: bool| {
+        let patch = json!([{"op": "replace", "path": "/spec/versions/0/served", "value": served}]).to_string();
+        admin.kubectl("patch crd virtualmachines.kubevirt.io --type=json -p").arg(patch).ok();
+    };
+    let before = replicas();
+    if Lab::has_guests() {
+        serve(false);
+    }
+    let checked = std::panic::catch_unwind(|| {
+        let pool = lab.pool(json!({"labels": [vm_label("vm", json!({})), pod_label("small")]}));
+        eventually("the pool says why", || {
+            pool.object()["status"]["labels"][0]["problem"].text().contains("KubeVirt is not installed")
+        });
+        pool.user("alice").nodepool("request vm").fails("KubeVirt is not installed");
+        pool.user("alice").request("small");
+        pool
+    });
+    if Lab::has_guests() {
+        serve(true);
+    }
+    let pool = checked.unwrap();
+    if Lab::has_guests() {
+        eventually("the label works", || pool.object()["status"]["labels"].is_blank());
+        let id = pool.user("alice").request("vm --no-wait");
+        eventually("its gate opens", || pool.user("alice").node(&id).is_some_and(|node| node["state"] != "queued"));
+        assert_eq!(replicas(), before);
+    }
+}
