@@ -111,10 +111,15 @@ fn unpack(reader: impl Read, destination: &Path, file_name: &str) -> Result<()> 
         ensure!(first.header().entry_type().is_file(), "it is not a file or a folder");
         let into_folder = destination.is_dir() || destination.to_string_lossy().ends_with(std::path::is_separator);
         let path = if into_folder { destination.join(file_name) } else { destination.to_owned() };
+        ensure!(
+            !into_folder || !path.is_symlink(),
+            "{} is a link, which could lead outside the destination",
+            path.display()
+        );
         let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
         fs::create_dir_all(parent)?;
-        if fs::metadata(&path).is_ok_and(|existing| !existing.is_file()) {
-            // Such as /dev/stdout, which must be written to and not replaced.
+        if fs::symlink_metadata(&path).is_ok_and(|existing| !existing.is_file()) {
+            // A link, a pipe or a device that the user named is written to, and never replaced.
             io::copy(&mut first, &mut fs::File::create(&path)?)?;
         } else {
             // What is there stays until the whole file has come.
@@ -215,6 +220,19 @@ mod tests {
             assert!(error.contains(cause), "{entry:?}: {error}");
         }
         assert_eq!(fs::read_dir(&outside).unwrap().count(), 0);
+    }
+
+    #[test]
+    fn a_link_that_is_the_destination_is_written_through_and_stays_a_link() {
+        let home = tempfile::tempdir().unwrap();
+        let (file, link) = (home.path().join("file"), home.path().join("link"));
+        fs::write(&file, "old").unwrap();
+        std::os::unix::fs::symlink(&file, &link).unwrap();
+        // Without its first block, the folder's, the archive is one file.
+        let one_file = &archive(&[(EntryType::Regular, "link", "")])[512..];
+        assert!(unpack(one_file, home.path(), "link").unwrap_err().to_string().contains("is a link"));
+        unpack(one_file, &link, "link").unwrap();
+        assert!(link.is_symlink() && fs::read(file).unwrap().is_empty());
     }
 
     #[test]

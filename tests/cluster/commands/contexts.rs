@@ -1,19 +1,17 @@
 //! `--contexts`. The lab is one cluster, so each context is a user who sees a pool of their own in it.
 
-use std::{net::TcpListener, thread};
-
 use serde_json::json;
 
-use super::{column, kubeconfig::Kubeconfigs, small_pool};
+use super::{column, hangs_up, kubeconfig::Kubeconfigs, small_pool};
 use crate::harness::Lab;
 
 #[test]
 fn a_request_goes_where_there_is_room_and_is_found_again_by_its_id() {
     let lab = Lab::shared();
     let (a, b, files) = (small_pool(&lab, 1), small_pool(&lab, 1), Kubeconfigs::new(&lab));
-    let hangs_up = TcpListener::bind("127.0.0.1:0").unwrap();
-    let dead = json!({"server": format!("http://{}", hangs_up.local_addr().unwrap())});
-    thread::spawn(move || hangs_up.incoming().for_each(drop));
+
+    let dead = json!({"server": format!("http://{}", hangs_up())});
+
     let (in_a, in_b) = (files.user_of(&a), files.user_of(&b));
     let file =
         files.write("all", &[("a", &files.cluster, &in_a), ("b", &files.cluster, &in_b), ("dead", &dead, &json!({}))]);

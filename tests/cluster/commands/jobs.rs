@@ -33,13 +33,14 @@ fn our_own_failures_have_codes_of_their_own() {
     let Some(lab) = Lab::with_containers() else { return };
     let pool = small_pool(&lab, 2);
     let ci = pool.user("ci");
+    let folder = TempDir::new().unwrap();
     for (arguments, reason, code) in [
         ("small --copy-in /no/such:/src -- true", "cannot copy /no/such", 125),
         ("small --with a=small --with b=small -- true", "can never fit", 121),
         ("small --with a-b=small --with a.b=small -- true", "NODEPOOL_A_B_HOST", 125),
-        ("small --copy-out /no/such:/dev/null -- true", "cannot copy /no/such", 125),
+        ("small --copy-out /no/such:out -- true", "cannot copy /no/such", 125),
     ] {
-        assert_eq!(ci.nodepool(format!("run {arguments}")).fails(reason).code, Some(code), "{arguments}");
+        assert_eq!(ci.nodepool(format!("run {arguments}")).dir(&folder).fails(reason).code, Some(code), "{arguments}");
     }
     assert!(live_nodes(&pool).is_empty());
 }

@@ -12,6 +12,11 @@ mod pods;
 mod requests;
 mod transfers;
 
+use std::{
+    net::{SocketAddr, TcpListener},
+    thread,
+};
+
 use serde_json::{Value, json};
 
 use crate::harness::{Actor, Lab, TestPool, eventually, pod_label};
@@ -20,6 +25,14 @@ use crate::harness::{Actor, Lab, TestPool, eventually, pod_label};
 #[track_caller]
 fn small_pool(lab: &Lab, nodes: u32) -> TestPool {
     lab.pool(json!({"limits": {"nodes": nodes}, "labels": [pod_label("small")]}))
+}
+
+/// A server on loopback that closes every connection.
+fn hangs_up() -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    thread::spawn(move || listener.incoming().for_each(drop));
+    address
 }
 
 /// One field of each record, as text.

@@ -1,6 +1,7 @@
 //! Using a pod node: what it may do, who may enter, and what comes back.
 
 use serde_json::json;
+use tempfile::TempDir;
 
 use super::{await_state, small_pool};
 use crate::harness::{Call, IMAGE, Lab, eventually, pod_label};
@@ -32,8 +33,9 @@ fn one_user_can_neither_enter_nor_release_anothers_node() {
     let (alice, bob) = (pool.user("alice"), pool.user("bob"));
     let id = alice.request("small");
 
-    for command in ["exec ID -- true", "logs ID", "port-forward ID :80", "cp ID:/etc/passwd /dev/null"] {
-        assert_eq!(bob.nodepool(command.replace("ID", &id)).fails("only a node's holder").code, Some(123));
+    let folder = TempDir::new().unwrap();
+    for command in ["exec ID -- true", "logs ID", "port-forward ID :80", "cp ID:/etc/passwd ."] {
+        assert_eq!(bob.nodepool(command.replace("ID", &id)).dir(&folder).fails("only a node's holder").code, Some(123));
     }
     // The server refuses these too: the plugin's own checks are a courtesy.
     for command in ["release ID", "release --force ID", "extend ID --by 1m", "hold ID --reason mine", "kubeconfig ID"] {
@@ -103,13 +105,15 @@ fn a_pod_in_its_own_namespace_takes_the_same_commands() {
     label["pod"]["ownNamespace"] = true.into();
     let pool = lab.pool(json!({"labels": [label]}));
     let alice = pool.user("alice");
+    let folder = TempDir::new().unwrap();
     let node = alice.nodepool("request isolated -o json").items().remove(0);
     let id = node["id"].as_str().unwrap();
     assert_eq!(node["type"], "pod");
     assert_ne!(node["namespace"], pool.namespace);
 
     assert_eq!(alice.nodepool(format!("exec {id} -- hostname")).ok(), id);
-    assert_eq!(alice.nodepool(format!("cp {id}:/etc/hostname /dev/stdout")).ok(), id);
+    alice.nodepool(format!("cp {id}:/etc/hostname .")).dir(&folder).ok();
+    assert_eq!(std::fs::read_to_string(folder.path().join("hostname")).unwrap().trim(), id);
     alice.nodepool(format!("logs {id}")).ok();
     alice.nodepool(format!("ssh {id}")).fails("use `kubectl nodepool exec`");
     pool.user("bob").nodepool(format!("exec {id} -- true")).fails("only a node's holder");

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{column, live_nodes, small_pool};
+use super::{column, hangs_up, live_nodes, small_pool};
 use crate::harness::{IMAGE, Lab, eventually, pod_label, unique, wait_for};
 
 #[test]
@@ -81,7 +81,7 @@ fn waiting_requests_show_their_place_and_go_by_priority() {
 
     let queue = alice.nodepool(format!("request-list --pool {} -o json", pool.name)).items();
     assert_eq!(column(&queue, "id"), ["urgent", "patient"]);
-    assert!(column(&queue, "reason")[0].contains("1 of 1"), "{queue:?}");
+    assert!(column(&queue, "reason")[0].contains("has no room for 1 node"), "{queue:?}");
 
     alice.nodepool(format!("release {first}")).ok();
     let second = urgent.finish().ok();
@@ -105,10 +105,9 @@ fn a_request_that_someone_releases_stops_waiting() {
 #[test]
 fn a_bad_image_is_tried_again_and_then_reported() {
     let lab = Lab::shared();
-    // The lab has no way out, and nothing listens on its port 1.
-    let pool =
-        lab.pool(json!({"launchRetries": 2, "labels": [{"name": "broken", "pod": {"image": "127.0.0.1:1/missing"}}]}));
-    let outcome = pool.user("alice").nodepool("request broken").fails("127.0.0.1:1/missing");
+    let image = format!("{}/missing", hangs_up());
+    let pool = lab.pool(json!({"launchRetries": 2, "labels": [{"name": "broken", "pod": {"image": image}}]}));
+    let outcome = pool.user("alice").nodepool("request broken").fails(&image);
     assert_eq!((outcome.code, outcome.stderr.matches("trying again").count()), (Some(122), 1), "{outcome:?}");
     eventually("nothing is left", || pool.cluster_admin().kubectl("get pods -o name").ok().is_empty());
 }
@@ -123,7 +122,7 @@ fn a_request_goes_by_priority_to_a_pool_that_has_room_and_can_launch() {
             "users": [{"kind": "Group", "name": team}], "labels": [{"name": "shared", "pod": {"image": image}}],
         }))
     };
-    let (last, _broken, first) = (pool(3, IMAGE), pool(2, "127.0.0.1:1/missing"), pool(1, IMAGE));
+    let (last, _broken, first) = (pool(3, IMAGE), pool(2, &format!("{}/missing", hangs_up())), pool(1, IMAGE));
     let alice = lab.user(&unique("alice"), &[&team]);
     let pool_of_next = || alice.nodepool("request shared -o 'jsonpath={.items[0].pool}'");
 
