@@ -9,12 +9,11 @@ spec:
   labels:
   - name: k8s
     cluster:
-      controlPlane: {image: "quay.io/capk/ubuntu-2404-container-disk:v1.32.1", cpu: 2, memory: 4Gi}
+      controlPlane: {image: "quay.io/capk/ubuntu-2404-container-disk:v1.34.1", cpu: 2, memory: 4Gi}
       workers: {count: 2, max: 5}
-      # Calico takes its range from kubeadm. Its default tunnel, IP in IP, would not pass the cluster's NetworkPolicy
-      # on every host network, so it is switched to VXLAN, on a port that the host cluster is unlikely to use.
+      # Calico takes its range from kubeadm. Its tunnel gets a port of its own, in case the host cluster uses VXLAN too.
       postCommands:
       - |
         [ -e /etc/kubernetes/admin.conf ] || exit 0
-        curl -fsSL https://raw.githubusercontent.com/projectcalico/calico/v3.29.1/manifests/calico-vxlan.yaml | kubectl apply -f -
+        curl -fsSL https://raw.githubusercontent.com/projectcalico/calico/v3.31.0/manifests/calico-vxlan.yaml | kubectl apply -f -
         kubectl -n kube-system set env daemonset/calico-node FELIX_VXLANPORT=6789
