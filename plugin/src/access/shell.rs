@@ -12,6 +12,9 @@ use tokio::io::{self, AsyncRead, AsyncWrite};
 use super::{pod_exec::Container, ssh};
 use crate::{console, nodes::Handle};
 
+/// containerd never reports the end of a command that leaves much of its input unread, unless something reads on.
+const READ_ON: &str = r#""$@"; code=$?; exec 3<&0; cat <&3 >/dev/null 2>&1 & exit $code"#;
+
 pub enum Shell {
     Pod(Container),
     Vm(ssh::Session),
@@ -78,6 +81,14 @@ impl Shell {
         Ok(())
     }
 
+    /// `command`, made safe to give more input than it reads. It then needs `sh`.
+    pub fn tolerating_unread_input(&self, command: Vec<String>) -> Vec<String> {
+        match self {
+            Self::Pod(_) => ["sh", "-c", READ_ON, "sh"].map(String::from).into_iter().chain(command).collect(),
+            Self::Vm(_) => command,
+        }
+    }
+
     /// Runs a command on the user's own streams, and returns its exit code.
     pub async fn attach(&self, command: &[String], stdin: Stdin) -> Result<u8> {
         let (mut input, mut stdout, mut stderr) = (io::stdin(), io::stdout(), io::stderr());
@@ -100,6 +111,7 @@ impl Shell {
     ) -> Result<()> {
         let command: Vec<_> =
             ["sh", "-c", script, "sh"].iter().chain(arguments).map(|word| (*word).to_owned()).collect();
+        let command = if stdin.is_some() { self.tolerating_unread_input(command) } else { command };
         let mut complaint = Vec::new();
         let streams = Streams { stdin: stdin.map(|stdin| stdin as _), stdout, stderr: &mut complaint };
         let code = match self {

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// ReplicaSets are left out: the current one repeats its Deployment, and old ones make no pods.
-const KINDS: [(&str, &str); 7] = [
+pub const KINDS: [(&str, &str); 7] = [
     ("v1", "Pod"),
     ("kubevirt.io/v1", "VirtualMachine"),
     ("apps/v1", "Deployment"),

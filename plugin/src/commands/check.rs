@@ -11,6 +11,7 @@ use nodepool::{
 };
 use serde_json::json;
 
+use super::audit;
 use crate::{
     cluster::Flags,
     console,
@@ -80,10 +81,17 @@ impl Args {
         for document in &documents {
             checked.extend(submit(&index, &pools, is_forced, &caller, document)?);
         }
-        ensure!(
-            !checked.is_empty(),
-            "nothing was checked: there is no pod, VM or workload for a pool here; see --pool"
-        );
+        if checked.is_empty() {
+            let Some(first) = documents.first() else {
+                let names: Vec<_> = self.filename.iter().map(|path| path.display().to_string()).collect();
+                bail!("nothing was checked: there is no object in {}", names.join(", "));
+            };
+            bail!(
+                "nothing was checked: every object was skipped, from the {} at {} on",
+                first.value["kind"].text(),
+                first.locate("kind")
+            );
+        }
 
         for one in &checked {
             self.report(one)?;
@@ -160,6 +168,10 @@ fn submit<'a>(
     let (object, place) = (&document.value, document.locate(""));
     let (kind, metadata) = (object["kind"].text(), &object["metadata"]);
     ensure!(!kind.is_empty(), "{place}: kind is required");
+    if let Some((_, meant)) = audit::KINDS.iter().find(|(_, known)| *known != kind && known.eq_ignore_ascii_case(kind))
+    {
+        bail!("{place}: there is no kind {kind:?}; did you mean {meant:?}?");
+    }
     let subject = format!("{kind} {:?}", metadata["name"].some_text().unwrap_or(metadata["generateName"].text()));
     let namespace = metadata["namespace"].some_text().filter(|_| !is_forced);
     let home = namespace.and_then(|namespace| pools.iter().find(|pool| pool.namespace() == namespace));

@@ -72,6 +72,7 @@ fn check_reads_folders_lists_and_templates_and_names_the_line() {
     check("--pools pools.yaml -f deploy").fails("deploy/jobs/job.yml:7: spec.template.spec.hostNetwork");
     check("--pools pools.yaml --label dnd").fails("did you mean \"dind\"");
     check("--pools pools.yaml -f pools.yaml").fails("nothing was checked");
+    check("--pools pools.yaml -f -").stdin("kind: POD").fails("stdin:1: there is no kind \"POD\"");
     let line = pools.lines().position(|line| line.contains("minReady")).unwrap() + 1;
     check("--pools -")
         .stdin(pools.replace("minReady", "minRedy"))

@@ -51,7 +51,7 @@ fn a_failed_job_can_be_held_for_others() {
     let pool = small_pool(&lab, 2);
     let (ci, alice) = (pool.user("ci"), pool.user("alice"));
     let run = format!("run small --hold-on-failure --hold-for user:{} --request-id job", alice.name);
-    ci.nodepool(format!("{run} -- true")).ok();
+    ci.nodepool(format!("{run} -- true")).stdin("never read\n".repeat(500_000)).ok();
     assert!(live_nodes(&pool).is_empty());
 
     let outcome = ci.nodepool(format!("{run} -- sh -c 'echo clue >/tmp/clue; exit 4'")).fails("stays on hold");

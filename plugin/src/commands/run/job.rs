@@ -83,6 +83,7 @@ impl Job {
         match self {
             Self::There(shell) => {
                 let command = wrapped(command, environment, workdir);
+                let command = if stdin == Stdin::Piped { shell.tolerating_unread_input(command) } else { command };
                 let pass_on = async |signal: Signal| {
                     shell
                         .script(
