@@ -69,7 +69,8 @@ pub fn grants(node: &Node) -> Vec<Grant> {
     let (id, furniture) = (node.id.as_str(), kind.furniture(&node.id));
     let resource = kind.resource();
     let mut rules = vec![
-        rule(&resource.group, &[&resource.plural], &["get"], &[id]),
+        // For the guests of a hold, who may not be users of the pool. The ownership policy stops anyone else.
+        rule(&resource.group, &[&resource.plural], &["get", "delete"], &[id]),
         // What the admission policies and match conditions ask about.
         rule(keys::GROUP, &["nodes"], &["enter"], &[&format!("{}/{id}", kind.name()), &furniture]),
     ];

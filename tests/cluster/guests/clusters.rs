@@ -19,11 +19,11 @@ fn cluster_label(workers: u32, more: &Value) -> Value {
         "serviceCidr": "10.33.0.0/16",
     });
     json_patch::merge(&mut cluster, more);
-    json!({"name": "k8s", "cluster": cluster})
+    json!({"name": "kube", "cluster": cluster})
 }
 
 fn request(user: &Actor) -> String {
-    user.nodepool("request k8s -o name").within(BOOT).ok()
+    user.nodepool("request kube -o name").within(BOOT).ok()
 }
 
 /// `kubectl` in the cluster, through its Service.
@@ -49,7 +49,7 @@ fn a_job_gets_a_whole_cluster_and_leaves_nothing() {
          kubectl run probe --image {IMAGE} --image-pull-policy Never >&2; kubectl wait --for=condition=Ready pod/probe --timeout=5m >&2; \
          kubectl get pod probe -o jsonpath={{.spec.nodeName}}"
     );
-    let output = pool.user("alice").nodepool("run k8s -- sh -ec").arg(job).within(BOOT).ok();
+    let output = pool.user("alice").nodepool("run kube -- sh -ec").arg(job).within(BOOT).ok();
 
     let lines: Vec<Vec<_>> = output.lines().map(|line| line.split_whitespace().collect()).collect();
     let [leader, worker, ran_on] = &lines[..] else { panic!("{output}") };
@@ -132,7 +132,7 @@ fn a_join_with_the_wrong_ca_fails_with_its_cause() {
     let Some(lab) = Lab::with_guests() else { return };
     let spoil = format!("sed -i 's/sha256:[0-9a-f]*/sha256:{}/' /etc/nodepool/kubeadm.yaml", "0".repeat(64));
     let pool = lab.pool(json!({"launchRetries": 1, "labels": [cluster_label(1, &json!({"preCommands": [spoil]}))]}));
-    let request = pool.user("alice").nodepool("request k8s").within(BOOT);
+    let request = pool.user("alice").nodepool("request kube").within(BOOT);
     request.fails("are pinned").fails("worker-");
     await_nothing_left(&pool);
 }

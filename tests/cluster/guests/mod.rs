@@ -1,4 +1,6 @@
 //! VM and cluster nodes. The guests are real; KubeVirt's controller is the lab's stand-in.
+//!
+//! No label here is called `vm` or `k8s`: the lab's own pool offers those to everyone, and would serve them.
 
 mod clusters;
 mod schema;

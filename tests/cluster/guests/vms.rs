@@ -20,9 +20,9 @@ fn a_vm_serves_its_holder_alone_and_leaves_nothing() {
     let Some(lab) = Lab::with_guests() else { return };
     let motd = "it's \"$HOME\": `id`\n- not: a list\n";
     let settings = json!({"user": "ci", "service": {}, "cloudInit": {"write_files": [{"path": "/etc/greeting", "content": motd}]}});
-    let pool = lab.pool(json!({"labels": [vm_label("vm", settings)]}));
+    let pool = lab.pool(json!({"labels": [vm_label("box", settings)]}));
     let (alice, bob) = (pool.user("alice"), pool.user("bob"));
-    let id = alice.request("vm");
+    let id = alice.request("box");
 
     assert_eq!(
         alice.nodepool(format!("exec {id} -- cat /proc/1/comm /etc/greeting")).ok(),
@@ -71,7 +71,7 @@ fn a_vm_serves_its_holder_alone_and_leaves_nothing() {
 #[test]
 fn a_warm_vm_is_handed_over_with_its_keys() {
     let Some(lab) = Lab::with_guests() else { return };
-    let mut label = vm_label("vm", json!({}));
+    let mut label = vm_label("box", json!({}));
     label["minReady"] = 1.into();
     let pool = lab.pool(json!({"limits": {"nodes": 1}, "labels": [label]}));
     let alice = pool.user("alice");
@@ -79,20 +79,20 @@ fn a_warm_vm_is_handed_over_with_its_keys() {
     let id = warm["id"].text();
     alice.kubectl(format!("get secret nodepool-vm-{id}")).fails("cannot get resource \"secrets\"");
 
-    assert_eq!(alice.nodepool("run vm -- cat /proc/1/comm /etc/hostname").ok(), format!("systemd\n{id}"));
+    assert_eq!(alice.nodepool("run box -- cat /proc/1/comm /etc/hostname").ok(), format!("systemd\n{id}"));
 }
 
 #[test]
 fn vms_share_the_quota_with_pods_and_cannot_be_started_by_hand() {
     let Some(lab) = Lab::with_guests() else { return };
-    let labels = [pod_label("small"), json!({"name": "vm", "vm": {"image": "localhost/missing:1"}})];
+    let labels = [pod_label("small"), json!({"name": "box", "vm": {"image": "localhost/missing:1"}})];
     let pool =
         lab.pool(json!({"limits": {"nodes": 1}, "defaults": {"requests": {"memory": "64Mi"}}, "labels": labels}));
     let alice = pool.user("alice");
     let pod = alice.request("small");
     alice.create(&own_vm("mine", "localhost/missing:1")).fails("has no room for 1 node");
 
-    let queued = alice.request("vm --no-wait");
+    let queued = alice.request("box --no-wait");
     let start = |name: &str| {
         alice.kubectl(format!(
             r#"patch virtualmachine {name} --type=merge -p '{{"spec": {{"runStrategy": "Always"}}}}'"#
@@ -143,7 +143,7 @@ fn privilege_needs_a_label_and_an_instance_needs_a_vm() {
 fn an_instancetype_is_charged_and_gets_no_resources() {
     let Some(lab) = Lab::with_guests() else { return };
     let name = unique("size");
-    let label = json!({"name": "vm", "vm": {"image": "localhost/missing:1", "instancetype": {"name": name}}});
+    let label = json!({"name": "box", "vm": {"image": "localhost/missing:1", "instancetype": {"name": name}}});
     let pool = lab.pool(json!({"limits": {"cpu": 3}, "defaults": {"limits": {"memory": "1Gi"}}, "labels": [label]}));
     let alice = pool.user("alice");
     let problem = || pool.object()["status"]["labels"][0]["problem"].text().to_owned();
@@ -156,8 +156,8 @@ fn an_instancetype_is_charged_and_gets_no_resources() {
     }));
     eventually("the label can start", || problem().is_empty());
 
-    alice.nodepool("request vm vm").fails("can never fit 4 cpu");
-    let id = alice.request("vm --no-wait");
+    alice.nodepool("request box box").fails("can never fit 4 cpu");
+    let id = alice.request("box --no-wait");
     assert_eq!(alice.node(&id).unwrap()["resources"], json!({"cpu": "2", "memory": "3Gi", "nodes": "1"}));
     let domain = &alice.get(format!("virtualmachine {id}")).unwrap()["spec"]["template"]["spec"]["domain"];
     assert!(["cpu", "memory", "resources"].iter().all(|field| domain[field].is_blank()), "{domain}");
@@ -191,11 +191,11 @@ fn without_kubevirt_a_vm_label_says_so_and_installing_it_needs_no_restart() {
         serve(false);
     }
     let checked = std::panic::catch_unwind(|| {
-        let pool = lab.pool(json!({"labels": [vm_label("vm", json!({})), pod_label("small")]}));
+        let pool = lab.pool(json!({"labels": [vm_label("box", json!({})), pod_label("small")]}));
         eventually("the pool says why", || {
             pool.object()["status"]["labels"][0]["problem"].text().contains("KubeVirt is not installed")
         });
-        pool.user("alice").nodepool("request vm").fails("KubeVirt is not installed");
+        pool.user("alice").nodepool("request box").fails("KubeVirt is not installed");
         pool.user("alice").request("small");
         pool
     });
@@ -205,7 +205,7 @@ fn without_kubevirt_a_vm_label_says_so_and_installing_it_needs_no_restart() {
     let pool = checked.unwrap();
     if Lab::has_guests() {
         eventually("the label works", || pool.object()["status"]["labels"].is_blank());
-        let id = pool.user("alice").request("vm --no-wait");
+        let id = pool.user("alice").request("box --no-wait");
         eventually("its gate opens", || pool.user("alice").node(&id).is_some_and(|node| node["state"] != "queued"));
         assert_eq!(replicas(), before);
     }

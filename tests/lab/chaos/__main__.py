@@ -1,0 +1,110 @@
+"""Runs the jobs and the faults side by side, then judges what happened. It needs a fresh lab in full mode."""
+
+import argparse
+import itertools
+import os
+import random
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from chaos.checker import Checker
+from chaos.clients import Clients
+from chaos.faults import DOOMED, Faults, pool
+from chaos.history import History
+from drive import IMAGE, SYSTEM, admin, apply, call, ours, until
+from standins.api import Client, Json
+
+PER_USER = 6
+LABELS: list[Json] = [
+    {"name": "cold", "pod": {"image": IMAGE}},
+    {"name": "warm", "minReady": 2, "pod": {"image": IMAGE}},
+    {"name": "scratch", "namespace": {}},
+]
+# The whole run stops by itself after this long.
+LONGEST_SECONDS = 3600
+
+
+def set_up(faults: Faults) -> None:
+    # Certificates then rotate every two minutes.
+    call("kubectl", "-n", SYSTEM, "set", "env", "deployment/nodepool-webhook", "NODEPOOL_CERT_LIFETIME=3m")
+    faults.roll_deployment()
+    faults.settle()
+    quota = ours("PoolQuota", "each", {"perUser": True, "limits": {"nodes": PER_USER}})
+    apply(pool("steady", 10, LABELS), pool("edited", 8, LABELS), DOOMED, quota)
+    call("kubectl", "wait", "--for=condition=Ready", "pool/steady", "pool/edited", "pool/doomed", "--timeout=2m")
+
+
+def plant_fault() -> None:
+    """Does what a broken keeper would: opens one gate more than a pool has room for."""
+    apply(pool("planted", 1, LABELS[:1]))
+    call("kubectl", "wait", "--for=condition=Ready", "pool/planted", "--timeout=2m")
+    request = ["kubectl-nodepool", "request", "cold", "--pool", "planted", "--as", "eve", "-o", "name"]
+    call(*request)
+    keeper = f"system:serviceaccount:{SYSTEM}:nodepool-webhook"
+    opened = '{"spec": {"schedulingGates": null}}'
+    call("kubectl", "--as", keeper, "-n", "planted", "patch", "pod", call(*request, "--no-wait"), "-p", opened)
+    call("kubectl", "delete", "pool", "planted")
+
+
+def leftovers(api: Client) -> list[str]:
+    rbac, nodes = "/apis/rbac.authorization.k8s.io/v1", "labelSelector=nodepool.dev/leased,!nodepool.dev/warm"
+    warm = {pod["metadata"]["name"] for pod in api.get("/api/v1/pods?labelSelector=nodepool.dev/warm")["items"]}
+    paths = [
+        f"/api/v1/pods?{nodes}",
+        f"/apis/nodepool.dev/v1alpha1/nodesandboxes?{nodes}",
+        "/api/v1/namespaces?labelSelector=nodepool.dev/sandbox",
+        f"{rbac}/roles?labelSelector=nodepool.dev/node",
+        f"{rbac}/rolebindings?labelSelector=nodepool.dev/node",
+    ]
+    found = [item["metadata"] for path in paths for item in api.get(path)["items"]]
+    return [f"{it['name']} is left over" for it in found if it["labels"].get("nodepool.dev/node") not in warm]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="chaos", description=__doc__)
+    parser.add_argument("--requests", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    if os.environ.get("NODEPOOL_LAB") != "full":
+        sys.exit("the faults need the lab's full mode: run `make chaos` as root")
+
+    api = admin()
+    faults, clients = Faults(api, random.Random(options.seed)), Clients(options.seed)
+    set_up(faults)
+    history, start = History(api), time.monotonic()
+    with ThreadPoolExecutor(16) as users:
+        jobs = [users.submit(clients.job, number) for number in range(options.requests)]
+        try:
+            for fault in itertools.cycle(faults.all()):
+                finished = sum(job.done() for job in jobs)
+                if finished == len(jobs) or time.monotonic() - start > LONGEST_SECONDS:
+                    break
+                print(f"{time.monotonic() - start:4.0f} s, {finished} jobs done: {fault.__name__}", flush=True)
+                fault()
+                faults.settle()
+                time.sleep(faults.dice.uniform(2, 10))
+        finally:
+            never_began = sum(job.cancel() for job in jobs)
+
+    problems = [*clients.unanswered, *([f"{never_began} jobs never began"] if never_began else [])]
+    try:
+        until("the nodes of killed jobs to lapse", lambda: not leftovers(api), every=2)
+    except TimeoutError:
+        problems += leftovers(api)
+    checker = Checker(PER_USER, clients.released)
+    problems += checker.judge(history.changes())
+
+    plant_fault()
+    if not any("planted" in fault for fault in Checker(PER_USER, {}).judge(history.changes())):
+        problems.append("the checker missed a planted fault")
+
+    print(f"jobs: {dict(clients.done)}; {clients.retries} commands were retried")
+    print(f"{checker.gates} gates opened in {len(history.changes())} changes, with {history.gaps} gaps in the history")
+    for cause, seconds in faults.hand_overs.items():
+        print(f"longest hand-over, {cause}: {max(seconds):.2f} s")
+    print("\n".join(problems) or "every promise held, and a planted fault was caught")
+    return 1 if problems else 0
+
+
+sys.exit(main())
