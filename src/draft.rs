@@ -59,6 +59,13 @@ impl Draft {
         }
     }
 
+    /// Sets `value` as a whole if nothing is there: for a probe or a profile, whose fields do not mix with another's.
+    pub fn fill_whole(&mut self, path: Path, value: &Value) {
+        if self.get(path).is_blank() && !value.is_null() {
+            self.set(path, value.clone());
+        }
+    }
+
     /// Sets every leaf of `value`, and keeps the other keys of the maps on the way.
     pub fn force(&mut self, path: Path, value: &Value) {
         match (self.get(path), value) {

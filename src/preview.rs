@@ -1,13 +1,16 @@
 //! Admission with no API server, for `check`, `audit` and the warnings on pod templates. It runs the webhook's own code.
 
+use std::collections::BTreeMap;
+
 use json_patch::PatchOperation;
 use serde_json::{Value, json};
 
 use crate::{
+    Problem,
     admission::{self, Review},
     api::{Enforcement, Pool, User},
     ask,
-    catalog::Catalog,
+    catalog::{Catalog, typed_pod_spec},
     index::Index,
     json::Json,
     keys,
@@ -63,10 +66,12 @@ const TEMPLATES: [(&str, &str, &str); 7] = [
 
 /// What creating `object` in a pool would come to. `None` if it is not a workload and has no pod template.
 pub fn submit(index: &Index, pool: &Pool, caller: &Caller, object: &Value) -> Option<Outcome> {
-    if let Some(kind) = Kind::ALL.into_iter().find(|kind| object["kind"] == kind.name()) {
-        return Some(admit(index, pool.namespace(), caller, kind, object.clone()));
-    }
-    submit_template(index, pool.namespace(), object)
+    let mut outcome = match Kind::ALL.into_iter().find(|kind| object["kind"] == kind.name()) {
+        Some(kind) => admit(index, pool.namespace(), caller, kind, object.clone()),
+        None => submit_template(index, pool.namespace(), object)?,
+    };
+    outcome.denials.extend(misnamed(&object["metadata"]));
+    Some(outcome)
 }
 
 /// What `request LABEL` would come to: for a label with `ownNamespace`, its pod.
@@ -107,6 +112,11 @@ pub fn audit(index: &Index, pool: &Pool, live: &Value) -> Option<Outcome> {
         if let Some(map) = object.pointer_mut(&format!("/metadata/{map}")).and_then(Value::as_object_mut) {
             map.retain(|key, _| key == keys::LABEL || !key.starts_with(keys::PREFIX));
         }
+    }
+    // The scheduler's choice is no part of what was submitted, and no field manager owns it.
+    let managers = live["metadata"]["managedFields"].items();
+    if kind == Kind::Pod && managers.iter().all(|manager| manager["fieldsV1"]["f:spec"]["f:nodeName"].is_null()) {
+        json_patch::merge(&mut object, &json!({"spec": {"nodeName": null}}));
     }
     let mut outcome = admit(index, pool.namespace(), &caller, kind, object);
     outcome.changes.retain(|change| !change.bookkeeping);
@@ -162,6 +172,11 @@ fn submit_template(index: &Index, namespace: &str, object: &Value) -> Option<Out
 }
 
 fn admit(index: &Index, namespace: &str, caller: &Caller, kind: Kind, mut object: Value) -> Outcome {
+    // Injection would write over what has the wrong type, and hide the mistake.
+    if let Some(problem) = mistyped(kind, &object) {
+        let denials = vec![Violation::new(admission::INVALID, problem.path, problem.message)];
+        return Outcome { object, denials, ..Outcome::default() };
+    }
     json_patch::merge(&mut object, &json!({"metadata": {"namespace": namespace}}));
     let resource = kind.resource();
     let mut review = Review {
@@ -208,10 +223,37 @@ fn unusable(kind: Kind, object: &Value) -> Vec<Violation> {
             }
         }
     }
-    if let Err(problem) = crate::catalog::typed_pod_spec(&object["spec"]) {
-        refuse(format!("spec.{}", problem.path), problem.message);
-    }
     found
+}
+
+fn misnamed(metadata: &Value) -> Option<Violation> {
+    let (field, name) = match metadata["generateName"].some_text() {
+        Some(stem) if metadata["name"].is_blank() => ("generateName", format!("{stem}x")),
+        _ => ("name", metadata["name"].text().to_owned()),
+    };
+    let is_part = |part: &str| {
+        let inner = part.trim_matches('-');
+        !part.is_empty() && inner == part && part.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
+    };
+    let message = "needs at most 253 lower-case letters, digits, '-' or '.', with a letter or digit at each end";
+    (name.len() > 253 || !name.split('.').all(is_part))
+        .then(|| Violation::new(admission::INVALID, format!("metadata.{field}"), message))
+}
+
+fn mistyped(kind: Kind, object: &Value) -> Option<Problem> {
+    let read = |map: &str| {
+        let texts =
+            serde_path_to_error::deserialize::<_, Option<BTreeMap<String, Option<String>>>>(&object["metadata"][map]);
+        texts.err().map(|error| Problem::new(error.path().to_string(), error.inner().to_string()))
+    };
+    let spec = &object["spec"];
+    let typed_spec = (kind == Kind::Pod && !spec.is_null()).then(|| typed_pod_spec(spec).err()).flatten();
+    let found =
+        [("metadata.labels", read("labels")), ("metadata.annotations", read("annotations")), ("spec", typed_spec)];
+    found.into_iter().find_map(|(parent, problem)| {
+        let Problem { path, message } = problem?;
+        Some(Problem::new(if path == "." { parent.to_owned() } else { format!("{parent}.{path}") }, message))
+    })
 }
 
 /// One change a leaf, so that a new map of labels reads like labels added to an old one.

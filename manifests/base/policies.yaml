@@ -38,14 +38,17 @@ spec:
     expression: >-
       variables.leased && oldObject.metadata.?annotations[?'nodepool.dev/hold'].hasValue()
       && variables.nodes.name(oldObject.kind + '/' + oldObject.metadata.name).check('enter').allowed()
+  - name: everywhere
+    expression: >-
+      authorizer.group(request.resource.group).resource(request.resource.resource)
+      .subresource(has(request.subResource) ? request.subResource : '')
   # Admins, and the cluster's own machinery: an account that may do this in every namespace.
   - name: trusted
     expression: >-
       variables.nodes.check('administer').allowed()
       || request.userInfo.username.startsWith('system:')
-      && authorizer.group(request.resource.group).resource(request.resource.resource)
-      .subresource(has(request.subResource) ? request.subResource : '')
-      .check(request.operation == 'DELETE' ? 'delete' : 'patch').allowed()
+      && (request.operation == 'DELETE' ? ['delete'] : ['patch', 'update'])
+      .exists(verb, variables.everywhere.check(verb).allowed())
       || request.userInfo.username.startsWith('system:serviceaccount:kube-system:')
       || request.userInfo.username == 'system:kube-controller-manager'
   validations:
@@ -114,10 +117,12 @@ spec:
       string(variables.target.?spec.?source.?pvc.?name.orValue(''))]
   - name: ours
     expression: variables.names.exists(name, name.matches('^nodepool-(pod|vm|sandbox)-'))
+  # A StatefulSet's claims are its author's, though the controller creates them.
   - name: trusted
     expression: >-
       variables.nodes.check('administer').allowed()
       || request.userInfo.username.startsWith('system:')
+      && request.userInfo.username != 'system:serviceaccount:kube-system:statefulset-controller'
       && authorizer.group(request.resource.group).resource(request.resource.resource).subresource(variables.subresource)
       .check(request.operation.lowerAscii()).allowed()
       || request.userInfo.username == 'system:kube-controller-manager'

@@ -15,6 +15,10 @@ webhooks:
   rules:
   - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
   - {apiGroups: [kubevirt.io], apiVersions: [v1], resources: [virtualmachines], operations: [CREATE]}
+  matchConditions:
+  - name: not-a-mirror-pod
+    expression: >-
+      !('system:nodes' in request.userInfo.groups)
 - name: sandboxes.nodepool.dev
   admissionReviewVersions: [v1]
   clientConfig:
@@ -60,6 +64,10 @@ webhooks:
   rules:
   - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
   - {apiGroups: [kubevirt.io], apiVersions: [v1], resources: [virtualmachines, virtualmachineinstances], operations: [CREATE]}
+  matchConditions:
+  - name: not-a-mirror-pod
+    expression: >-
+      !('system:nodes' in request.userInfo.groups)
 - name: sandboxes.nodepool.dev
   admissionReviewVersions: [v1]
   clientConfig:

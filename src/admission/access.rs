@@ -7,7 +7,7 @@ use crate::{index::Index, json::Json, kinds::Kind, node::Tenure, rules::Violatio
 /// here, unless their Role is a moment late.
 pub fn enter(index: &Index, site: &Site, review: &Review) -> Decision {
     let snapshot = index.snapshot();
-    let pod = snapshot.entry(Kind::Pod, &review.namespace, &review.name);
+    let pod = snapshot.entry(Kind::Pod, &review.namespace, pod_name(&review.name));
     let node = match (site.sandbox, pod) {
         (Some(sandbox), _) => sandbox,
         (None, Some(pod)) => {
@@ -33,6 +33,11 @@ pub fn enter(index: &Index, site: &Site, review: &Review) -> Decision {
         node.id
     );
     Decision::deny(Violation::new(HOLDER, "", message))
+}
+
+/// A proxy's target is `NAME`, `NAME:PORT` or `SCHEME:NAME:PORT`.
+fn pod_name(target: &str) -> &str {
+    target.rsplit(':').nth(1).unwrap_or(target)
 }
 
 /// An instance has no gate, so only KubeVirt may make one, and only for a VM, which has.

@@ -34,7 +34,7 @@ pub fn check_new(site: &Site, kind: Kind, object: &Value, offer: Option<&Offer>,
     if pool.is_deleting() {
         found.push(Violation::new(REQUEST, "", format!("pool {:?} is being deleted; use another", pool.name())));
     }
-    for key in super::stamps::ASKED {
+    for key in super::stamps::ASKED_ANNOTATIONS {
         found.extend(check_annotation(site, object, key));
     }
     if let Some(Ticket { index, size, .. }) = Ticket::read(object).filter(|ticket| ticket.index >= ticket.size) {

@@ -23,6 +23,10 @@ pub fn check(catalog: &Catalog, review: &Review) -> Decision {
 
 fn check_pool(catalog: &Catalog, pool: &Pool, review: &Review) -> Findings {
     let mut findings = catalog::validate_pool(pool);
+    for (index, label) in pool.spec.labels.iter().enumerate() {
+        let clash = catalog.host_addresses.iter().find_map(|address| label.cluster.as_ref()?.clash(address));
+        findings.errors.extend(clash.map(|message| Problem::new(format!("spec.labels[{index}].cluster"), message)));
+    }
     let namespace = pool.namespace();
     let old = Pool::read(&review.old_object).ok();
     let other = catalog.pool_in(namespace).map(|policy| policy.pool.name()).filter(|name| *name != pool.name());

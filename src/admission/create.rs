@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::{
-    Decision, LABEL, QUOTA, RESERVED, Review, Site, ask, no_room,
-    stamps::{ASKED, Stamps, UNCHECKED},
+    Decision, LABEL, QUOTA, RESERVED, Review, Site, ask,
+    stamps::{ASKED_ANNOTATIONS, ASKED_LABELS, Stamps},
 };
 use crate::{
     Quantity,
@@ -116,7 +116,15 @@ fn check_metadata(site: &Site, kind: Kind, object: &Value, offer: Option<&Offer>
     let mut reserved = |path: String, message: &str| found.push(Violation::new(RESERVED, path, message));
     let stamps = Stamps::new(site, kind, object, offer);
     let tenure = site.tenure(kind, object);
-    for (map, expected) in [("labels", &stamps.labels), ("annotations", &stamps.annotations)] {
+    // Whether `mutate` was right to add these cannot be told afterwards; that they are harmless can.
+    let harmless = |key: &str, value: &Value| match key {
+        keys::FINGERPRINT => offer.is_some_and(|offer| *value == offer.fingerprint),
+        keys::RUN_STRATEGY => kind == Kind::Vm && vm::inject::STRATEGIES.contains(&value.text()),
+        _ => false,
+    };
+    for (map, expected, asked) in
+        [("labels", &stamps.labels, &ASKED_LABELS[..]), ("annotations", &stamps.annotations, &ASKED_ANNOTATIONS)]
+    {
         let present = &object["metadata"][map];
         for (key, value) in expected {
             let named_later = *key == keys::NODE_ID && tenure == Tenure::Plain && present[key].is_null();
@@ -127,8 +135,9 @@ fn check_metadata(site: &Site, kind: Kind, object: &Value, offer: Option<&Offer>
                 );
             }
         }
-        for (key, _) in present.entries().filter(|(key, _)| key.starts_with(keys::PREFIX)) {
-            if !(stamps.cover(key) || ASKED.contains(&key) || UNCHECKED.contains(&key)) {
+        for (key, value) in present.entries().filter(|(key, _)| key.starts_with(keys::PREFIX)) {
+            let stamped = expected.iter().any(|(known, _)| *known == key);
+            if !(stamped || asked.contains(&key) || (map == "annotations" && harmless(key, value))) {
                 reserved(format!("metadata.{map}[{key}]"), "is reserved for nodepool; remove it");
             }
         }
@@ -179,18 +188,18 @@ fn check_room(site: &Site, node: Node, review: &Review, decision: &mut Decision)
     let limits = usage::limits(site.catalog, pool, node.user.as_ref());
     let mut whole = node.charge.clone();
     whole.set(NODES, Quantity::whole(node.ticket.as_ref().map_or(1, |ticket| ticket.size.into())));
-    let never = Usage::default().shortfalls(&limits, &whole);
-    decision.violations.extend(never.iter().map(|short| no_room(short, pool.name())));
+    decision.never = Usage::default().shortfalls(&limits, &whole);
 
     // A request that must not wait is failed by the keeper, which sees it whole.
     let waits = node.ticket.is_some() || pool.spec.when_full == WhenFull::Queue;
-    if never.is_empty() && !waits && limits.iter().any(|limit| !limit.amounts.is_empty()) {
+    // What can never fit is claimed too, and in vain, so that its denial can say how much is in use.
+    if !decision.never.is_empty() || (!waits && limits.iter().any(|limit| !limit.amounts.is_empty())) {
         decision.claim = Some(Claim {
             kind: node.kind(),
             namespace: review.namespace.clone(),
             name: node.id,
             user: node.user,
-            charge: node.charge,
+            charge: whole,
         });
     }
 }

@@ -36,6 +36,7 @@ pub const RESERVED: &str = "reserved";
 pub const REQUEST: &str = "request";
 pub const QUOTA: &str = "quota";
 pub const GROWTH: &str = "growth";
+pub const TAKEOVER: &str = "takeover";
 pub const HOLDER: &str = "holder";
 pub const INVALID: &str = "invalid";
 
@@ -47,6 +48,8 @@ pub struct Decision {
     /// Violations become warnings.
     lenient: bool,
     pool: String,
+    /// Limits that are too low even with nothing in use.
+    never: Vec<Shortfall>,
     /// Room that must be free now. The caller takes it to [`Index::claim`].
     pub claim: Option<Claim>,
 }
@@ -58,11 +61,18 @@ impl Decision {
 
     /// Whether the workload will be stored if there is room, so that the room should be kept for it.
     pub fn would_pass(&self) -> bool {
-        self.lenient || self.violations.is_empty()
+        self.lenient || (self.violations.is_empty() && self.never.is_empty())
     }
 
     pub fn verdict(mut self, shortfalls: &[Shortfall]) -> Verdict {
-        self.violations.extend(shortfalls.iter().map(|short| no_room(short, &self.pool)));
+        let live = if self.never.is_empty() || shortfalls.iter().any(Shortfall::can_never_fit) {
+            shortfalls
+        } else {
+            &self.never
+        };
+        // Advice to wait would be wrong beside a limit that waiting cannot mend.
+        let told = live.iter().filter(|short| self.never.is_empty() || short.can_never_fit());
+        self.violations.extend(told.map(|short| no_room(short, &self.pool)));
         if self.lenient {
             let pool = &self.pool;
             self.warnings.extend(

@@ -67,7 +67,8 @@ fn create(site: &Site, kind: Kind, draft: &mut Draft, review_uid: &str) -> Verdi
     }
     if let Some(offer) = offer {
         let labels = to_value(&stamps::own_labels(site, &offer.label, draft.value()));
-        if lenient { draft.fill(LABELS, &labels) } else { draft.force(LABELS, &labels) }
+        // A controller whose selector stopped matching its pods would make more for ever.
+        if tenure == Tenure::Plain { draft.fill(LABELS, &labels) } else { draft.force(LABELS, &labels) }
     }
     if lenient {
         relieve(site, draft);
@@ -207,15 +208,15 @@ fn label_instance(draft: &mut Draft, offer: Option<&Offer>, tenure: Tenure) {
 
 /// Starting a halted VM, by an edit or by `virtctl start`, puts it at its gate.
 fn restart(site: &Site, draft: &mut Draft, old: &Value) {
-    let idle = vm::is_halted(old) && old.annotation(keys::RUN_STRATEGY).is_none() && old.label(keys::LEASED).is_none();
+    let halted = vm::is_halted(old) && old.label(keys::LEASED).is_none();
     let gating = !site.by_keeper()
         && site.sandbox.is_none()
         && !site.is_lenient(Kind::Vm, old)
         && !site.policy.pool.is_deleting();
-    if idle && gating {
+    if halted && old.annotation(keys::RUN_STRATEGY).is_none() && gating {
         vm::inject::gate(draft, false);
     }
-    if idle && draft.get(&["spec", "instancetype"]) != &old["spec"]["instancetype"] {
+    if halted && super::update::is_retyped(old, draft.value()) {
         draft.set(&[ANNOTATIONS, &[keys::EXTRA_CHARGE]].concat(), to_text(&site.vm_extra_charge(draft.value())));
     }
 }

@@ -96,6 +96,9 @@ impl Review {
             uid: serde_json::from_slice::<Envelope<Uid>>(body).ok().map(|envelope| envelope.request.uid),
             message,
         };
+        if body.len() > MAX_REVIEW_BYTES {
+            return Err(bad(format!("it is larger than {} MiB", MAX_REVIEW_BYTES >> 20)));
+        }
         if body.len() * MAP_WEIGHT > MAX_WEIGHT && weight(body) > MAX_WEIGHT {
             return Err(bad("the object has too many fields; make it smaller".into()));
         }
@@ -136,14 +139,15 @@ impl Review {
 
 fn weight(body: &[u8]) -> usize {
     let (mut weight, mut in_text, mut escaped) = (0, false, false);
-    for byte in body {
+    for (at, byte) in body.iter().enumerate() {
         match byte {
             _ if escaped => escaped = false,
             b'\\' => escaped = true,
             b'"' => in_text = !in_text,
             b',' if !in_text => weight += 1,
             b'[' if !in_text => weight += 2,
-            b'{' if !in_text => weight += MAP_WEIGHT,
+            // An empty map takes no room, and managed fields are full of them.
+            b'{' if !in_text && body.get(at + 1) != Some(&b'}') => weight += MAP_WEIGHT,
             _ => {}
         }
     }

@@ -17,10 +17,9 @@ use crate::{
     template,
 };
 
-/// What a user may write under our prefix on a new leased node.
-pub const ASKED: [&str; 11] = [
-    keys::LABEL,
-    keys::REQUEST,
+/// What a user may write under our prefix on a new workload.
+pub const ASKED_LABELS: [&str; 2] = [keys::LABEL, keys::REQUEST];
+pub const ASKED_ANNOTATIONS: [&str; 9] = [
     keys::REQUEST_ID,
     keys::REQUEST_SIZE,
     keys::REQUEST_INDEX,
@@ -31,8 +30,6 @@ pub const ASKED: [&str; 11] = [
     keys::HEARTBEAT,
     keys::CREDENTIALS,
 ];
-/// What `mutate` may add that cannot be checked afterwards, and that gains a forger nothing.
-pub const UNCHECKED: [&str; 2] = [keys::FINGERPRINT, keys::RUN_STRATEGY];
 pub const NODEPOOL_LABELS: [&str; 4] = [keys::NODE_ID, keys::NODE_LABEL, keys::POOL_NAME, keys::PROVIDER_NAME];
 
 /// Keys with the value that each must have; `None` if it must be absent.
@@ -79,10 +76,6 @@ impl Stamps {
             ),
         ];
         Self { labels, annotations }
-    }
-
-    pub fn cover(&self, key: &str) -> bool {
-        self.labels.iter().chain(&self.annotations).any(|(known, _)| *known == key)
     }
 }
 

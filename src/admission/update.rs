@@ -1,10 +1,12 @@
 //! Decides on a change to a workload. Only what changes is judged, so an old pod never gets stuck under a new policy.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde_json::Value;
 
-use super::{Decision, GROWTH, RESERVED, Review, Site, ask, create::policy_violations, stamps::NODEPOOL_LABELS};
+use super::{
+    Decision, GROWTH, RESERVED, Review, Site, TAKEOVER, ask, create::policy_violations, stamps::NODEPOOL_LABELS,
+};
 use crate::{
     Amounts,
     json::{Json, to_text},
@@ -26,8 +28,16 @@ pub fn check(site: &Site, kind: Kind, review: &Review) -> Decision {
     let found = &mut decision.violations;
     check_metadata(site, &node, old, new, found);
     check_gate(&node, old, new, found);
-    if kind == Kind::Pod && (vm::is_helper_pod(old) && site.by_kubevirt()) {
-        return decision;
+    match (vm::is_helper_pod(old), vm::is_helper_pod(new)) {
+        _ if kind != Kind::Pod => {}
+        (true, _) if site.by_kubevirt() => return decision,
+        // Only a pod that is older than its pool could.
+        (false, true) => {
+            let message =
+                "would make the pod pass for one of KubeVirt's, which are not charged; leave them as they are";
+            found.push(Violation::new(RESERVED, "metadata.labels", message));
+        }
+        _ => {}
     }
 
     let ([old_requests, old_limits], [requests, limits]) = (sizes(site, kind, old), sizes(site, kind, new));
@@ -35,12 +45,20 @@ pub fn check(site: &Site, kind: Kind, review: &Review) -> Decision {
         new.iter().find(|(resource, amount)| **amount > old.of(resource)).map(|(resource, _)| resource.clone())
     };
     let growth = grown(&old_requests, &requests);
-    if let Some(resource) = growth.as_ref().filter(|_| node.is_charged() && site.sandbox.is_none()) {
-        let (from, to) = (old_requests.of(resource), requests.of(resource));
-        let message = format!(
-            "{resource} cannot grow from {from} to {to} once the gate is open, since quota was checked then; create a larger one"
-        );
-        found.push(Violation::new(GROWTH, "spec", message));
+    if node.is_charged() && site.sandbox.is_none() {
+        let change = |resource: &String| (old_requests.of(resource), requests.of(resource));
+        if let Some(resource) = &growth {
+            let (from, to) = change(resource);
+            let message = format!(
+                "{resource} cannot grow from {from} to {to} once the gate is open, since quota was checked then; create a larger one"
+            );
+            found.push(Violation::new(GROWTH, "spec", message));
+        } else if let Some(resource) = grown(&requests, &old_requests).filter(|_| kind == Kind::Vm) {
+            let (from, to) = change(&resource);
+            let message =
+                format!("{resource} cannot shrink from {from} to {to} while the guest still has it; halt the VM first");
+            found.push(Violation::new(GROWTH, "spec", message));
+        }
     }
     let offer = site.offer(kind, old);
     if kind == Kind::Sandbox && old["spec"] != new["spec"] {
@@ -51,11 +69,44 @@ pub fn check(site: &Site, kind: Kind, review: &Review) -> Decision {
                 .filter(|_| !shrinks),
         );
     }
-    let before = policy_violations(site, kind, old, offer, node.tenure);
+    let before: HashSet<_> = policy_violations(site, kind, old, offer, node.tenure).into_iter().collect();
     let larger = growth.is_some() || grown(&old_limits, &limits).is_some();
     let is_new = |violation: &Violation| !before.contains(violation) && (violation.rule != rules::MAX_NODE || larger);
-    found.extend(policy_violations(site, kind, new, offer, node.tenure).into_iter().filter(is_new));
+    let (added, kept): (Vec<_>, Vec<_>) =
+        policy_violations(site, kind, new, offer, node.tenure).into_iter().partition(is_new);
+    found.extend(added);
+    if !site.by_kubevirt() {
+        found.extend(takeover(kind, old, new, &kept));
+    }
     decision
+}
+
+/// A workload keeps the privileges that it has, but only someone to whom they are granted may put new code under them.
+fn takeover(kind: Kind, old: &Value, new: &Value, ungranted: &[Violation]) -> Option<Violation> {
+    let rules: BTreeSet<_> = ungranted.iter().filter(|kept| kept.is_privilege()).map(|kept| kept.rule).collect();
+    if rules.is_empty() {
+        return None;
+    }
+    let path = if kind == Kind::Vm {
+        let hooks = |vm: &'_ Value| vm["spec"]["template"].annotation(rules::HOOKS).map(str::to_owned);
+        let changed = old["spec"]["template"]["spec"] != new["spec"]["template"]["spec"] || hooks(old) != hooks(new);
+        changed.then(|| "spec.template".to_owned())?
+    } else {
+        ["initContainers", "containers"].iter().find_map(|list| {
+            let mut pairs = old["spec"][list].items().iter().zip(new["spec"][list].items());
+            Some(format!("spec.{list}[{}].image", pairs.position(|(old, new)| old["image"] != new["image"])?))
+        })?
+    };
+    let message = format!(
+        "cannot change, since the workload has privileges that are not granted to you ({}); create a new one",
+        Vec::from_iter(rules).join(", ")
+    );
+    Some(Violation::new(TAKEOVER, path, message))
+}
+
+/// KubeVirt itself adds a revision to the matcher; that changes no size.
+pub fn is_retyped(old: &Value, new: &Value) -> bool {
+    ["name", "kind"].iter().any(|field| old["spec"]["instancetype"][field] != new["spec"]["instancetype"][field])
 }
 
 /// Requests and limits.
@@ -76,9 +127,15 @@ fn check_metadata(site: &Site, node: &Node, old: &Value, new: &Value, found: &mu
     // What `mutate` does when a halted VM is started or given another instancetype.
     let idle_vm = node.kind() == Kind::Vm && node.tenure == Tenure::Plain && vm::is_halted(old);
     let restamped = |key: &str| match key {
-        keys::RUN_STRATEGY => idle_vm,
+        keys::RUN_STRATEGY => {
+            idle_vm && new.annotation(key).is_none_or(|wanted| vm::inject::STRATEGIES.contains(&wanted))
+        }
         keys::EXTRA_CHARGE => idle_vm && new.annotation(key) == Some(&to_text(&site.vm_extra_charge(new))),
         _ => false,
+    };
+    let is_reserved = |path: &str, key: &str| match path {
+        "metadata.annotations" => key.starts_with(keys::PREFIX) && !restamped(key),
+        _ => key.starts_with(keys::PREFIX) || (ours && NODEPOOL_LABELS.contains(&key)),
     };
     let template = |object: &Value| object["spec"]["template"]["metadata"]["labels"].clone();
     let maps = [
@@ -91,7 +148,7 @@ fn check_metadata(site: &Site, node: &Node, old: &Value, new: &Value, found: &mu
         for key in keys.into_iter().filter(|key| before[key] != after[key]) {
             if path == "metadata.annotations" && node.tenure == Tenure::Leased && ask::EDITABLE.contains(&key) {
                 found.extend(ask::check_annotation(site, new, key));
-            } else if (key.starts_with(keys::PREFIX) || (ours && NODEPOOL_LABELS.contains(&key))) && !restamped(key) {
+            } else if is_reserved(path, key) {
                 found.push(Violation::new(
                     RESERVED,
                     format!("{path}[{key}]"),
@@ -100,21 +157,24 @@ fn check_metadata(site: &Site, node: &Node, old: &Value, new: &Value, found: &mu
             }
         }
     }
-    let by_collector = site.user.username == "system:serviceaccount:kube-system:generic-garbage-collector";
-    if node.tenure != Tenure::Plain
-        && old["metadata"]["ownerReferences"] != new["metadata"]["ownerReferences"]
-        && !by_collector
-    {
-        found.push(Violation::new(
-            RESERVED,
-            "metadata.ownerReferences",
-            "a leased node cannot be adopted, or change its owners",
-        ));
+    if node.tenure != Tenure::Plain && !keeps_owners(site, old, new) {
+        let message = "a leased node cannot be adopted, or change its owners";
+        found.push(Violation::new(RESERVED, "metadata.ownerReferences", message));
     }
-    let retyped = node.kind() == Kind::Vm && old["spec"]["instancetype"]["name"] != new["spec"]["instancetype"]["name"];
-    if retyped && !idle_vm && node.gated {
-        found.push(Violation::new(GROWTH, "spec.instancetype", "a queued VM keeps its instancetype; request another"));
+    // Only a halted VM of a user's own is charged afresh for another instancetype.
+    if node.kind() == Kind::Vm && is_retyped(old, new) && !restamped(keys::EXTRA_CHARGE) {
+        let message = "cannot change, since the VM was charged for it; halt the VM first, or request another";
+        found.push(Violation::new(GROWTH, "spec.instancetype", message));
     }
+}
+
+/// The garbage collector may let go of owners that are gone.
+fn keeps_owners(site: &Site, old: &Value, new: &Value) -> bool {
+    const COLLECTORS: [&str; 2] =
+        ["system:serviceaccount:kube-system:generic-garbage-collector", "system:kube-controller-manager"];
+    let [before, after] = [old, new].map(|object| object["metadata"]["ownerReferences"].items());
+    let known = |owner: &Value| before.iter().any(|was| was["uid"] == owner["uid"]);
+    before == after || (COLLECTORS.contains(&site.user.username.as_str()) && after.iter().all(known))
 }
 
 fn check_gate(node: &Node, old: &Value, new: &Value, found: &mut Vec<Violation>) {

@@ -100,6 +100,8 @@ pub struct Catalog {
     pub accounts: Accounts,
     /// Sizes by namespace (empty if cluster-wide) and name. `None` with no cluster to ask.
     pub instancetypes: Option<BTreeMap<(String, String), Amounts>>,
+    /// Addresses of the host cluster, which a cluster label's ranges must keep clear of.
+    pub host_addresses: Vec<String>,
 }
 
 impl Catalog {

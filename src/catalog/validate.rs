@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use k8s_openapi::api::core::v1::PodSpec;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Offer, validate_vm};
@@ -11,7 +12,9 @@ use crate::{
     amounts::NODES,
     api::{Label, PodLabel, Pool, PoolQuota, Resources, Subject, SubjectKind},
     json::{Json, to_value},
-    keys, names, rules, template,
+    keys,
+    kinds::pod::CONTAINER_LISTS,
+    names, rules, template,
 };
 
 /// Namespaces that the cluster cannot do without, and that a webhook which fails closed must never cover.
@@ -292,6 +295,15 @@ fn check_workloads(found: &mut Findings, pool: &Pool, label: &Label, path: &str)
                 }
             }
             Err(problem) => found.errors.push(Problem::new(place(&problem.path), problem.message)),
+        }
+        for list in CONTAINER_LISTS {
+            for (index, container) in offer.pod_template[list].items().iter().enumerate() {
+                let path = place(&format!("{list}[{index}].resources"));
+                match Option::<Resources>::deserialize(&container["resources"]) {
+                    Ok(resources) => found.resources(&resources.unwrap_or_default(), &path),
+                    Err(error) => found.errors.push(Problem::new(path, error.to_string())),
+                }
+            }
         }
     }
     for violation in rules::left_in_label(pool, &offer) {

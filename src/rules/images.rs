@@ -1,13 +1,13 @@
 //! Images of containers, image volumes, container disks and imported disks must match the pool's `allowedImages`.
 
+use serde_json::Value;
+use wildmatch::WildMatch;
+
 use crate::{
     json::Json,
     kinds::Kind,
     rules::{Report, Workload},
 };
-
-use serde_json::Value;
-use wildmatch::WildMatch;
 
 pub fn check(workload: &Workload, report: &mut Report) {
     let allowed = &workload.pool.spec.allowed_images;
@@ -15,7 +15,7 @@ pub fn check(workload: &Workload, report: &mut Report) {
         return;
     }
     let mut judge = |path: String, image: &Value| {
-        let Some(image) = image.some_text().map(|image| image.trim_start_matches("docker://")) else { return };
+        let Some(image) = image.some_text().map(without_scheme) else { return };
         if !allowed.iter().any(|pattern| matches(pattern, image)) {
             report.unless_granted(
                 image,
@@ -47,24 +47,32 @@ pub fn check(workload: &Workload, report: &mut Report) {
 
 /// Registry and path are matched apart, so that `*.example.com` cannot be met by `evil.io/x.example.com`.
 fn matches(pattern: &str, image: &str) -> bool {
-    let pattern = pattern.trim_end_matches('/');
+    let pattern = without_scheme(pattern).trim_end_matches('/');
     let only_registry = !pattern.contains('/') && is_registry(pattern.split(':').next().unwrap_or_default());
     let (registry, path) = if only_registry { (pattern, "*".to_owned()) } else { split(pattern) };
-    let (image_registry, image_path) = split(image);
-    WildMatch::new(registry).matches(image_registry)
-        && ["", "/*", ":*", "@*"].iter().any(|rest| WildMatch::new(&format!("{path}{rest}")).matches(&image_path))
+    let (image_registry, image_path) = split(without_scheme(image));
+    // In a disk's URL, `evil.io?.example.com` and `example.com:x@evil.io` both lead to evil.io.
+    let is_host = image_registry.chars().all(|c| c.is_ascii_alphanumeric() || ".-:[]".contains(c));
+    let covers = |path: &str| {
+        ["", "/*", ":*", "@*"].iter().any(|rest| WildMatch::new(&format!("{path}{rest}")).matches(&image_path))
+    };
+    // `docker.io/NAME` may mean an official image, or all of an organisation's.
+    let organisation = pattern.strip_prefix("docker.io/");
+    is_host && WildMatch::new(registry).matches(image_registry) && (covers(&path) || organisation.is_some_and(covers))
+}
+
+fn without_scheme(url: &str) -> &str {
+    ["docker://", "https://", "http://"].iter().find_map(|scheme| url.strip_prefix(scheme)).unwrap_or(url)
 }
 
 fn is_registry(first: &str) -> bool {
-    first.contains(['.', ':']) || first == "localhost" || first == "*"
+    first.contains(|c: char| c == '.' || c == ':' || c.is_ascii_uppercase()) || first == "localhost" || first == "*"
 }
 
 /// As container runtimes read it: `debian` is `docker.io/library/debian`.
 fn split(image: &str) -> (&str, String) {
     match image.split_once('/') {
-        Some(("docker.io", name)) if !name.contains(['/', '*']) && name.contains([':', '@']) => {
-            ("docker.io", format!("library/{name}"))
-        }
+        Some(("docker.io", name)) if !name.contains('/') => ("docker.io", format!("library/{name}")),
         Some((first, path)) if is_registry(first) => (first, path.to_owned()),
         Some(_) => ("docker.io", image.to_owned()),
         None => ("docker.io", format!("library/{image}")),
@@ -85,6 +93,11 @@ mod tests {
             ("debian", "docker.io/debian:12"),
             ("localhost:5000", "localhost:5000/x"),
             ("debian:1.*", "debian:1.2"),
+            ("debian", "docker.io/debian"),
+            ("docker.io/debian", "debian:12"),
+            ("docker.io/team", "team/app:1"),
+            ("docker.io/*", "team/app:1"),
+            ("https://images.example.com", "images.example.com/disk.qcow2"),
         ] {
             assert!(matches(pattern, image), "{pattern} {image}");
         }
@@ -97,6 +110,9 @@ mod tests {
             ("quay.io/team", "quay.io/team-evil/b"),
             ("*.example.com", "evil.example/x.example.com/y"),
             ("localhost", "localhost:5000/x"),
+            ("*.example.com", "evil.example?.example.com/disk"),
+            ("example.com*", "example.com:x@evil.example/disk"),
+            ("docker.io", "Intranet/app"),
             ("debian", "evil.example/library/debian"),
         ] {
             assert!(!matches(pattern, image), "{pattern} {image}");

@@ -10,11 +10,13 @@ mod node_name;
 mod pod_security;
 mod required_labels;
 mod vm_privilege;
+mod vm_size;
 mod workload;
 
 use std::{collections::BTreeSet, fmt};
 
 use serde_json::Value;
+pub(crate) use vm_privilege::HOOKS;
 pub use workload::Workload;
 
 use crate::{
@@ -24,6 +26,7 @@ use crate::{
 };
 
 pub const MAX_NODE: &str = "max-node";
+const HOST_PATH: &str = "host-path";
 const IMAGES: &str = "allowed-images";
 const REQUIRED_LABELS: &str = "required-labels";
 const VM_PRIVILEGE: &str = "vm-privilege";
@@ -47,14 +50,14 @@ const fn rule(id: &'static str, applies: Applies, check: fn(&Workload, &mut Repo
     Rule { id, applies, check }
 }
 
-pub const RULES: [Rule; 24] = {
+pub const RULES: [Rule; 25] = {
     use Applies::{Always, Pods, RestrictedPods, Vms};
     use pod_security as pss;
     [
         rule("privileged", Pods, pss::privileged::check),
         rule("host-process", Pods, pss::host_process::check),
         rule("host-namespaces", Pods, pss::host_namespaces::check),
-        rule("host-path", Pods, pss::host_path::check),
+        rule(HOST_PATH, Pods, pss::host_path::check),
         rule("host-ports", Pods, pss::host_ports::check),
         rule("host-probes", Pods, pss::host_probes::check),
         rule("capabilities", Pods, pss::capabilities::check),
@@ -71,6 +74,7 @@ pub const RULES: [Rule; 24] = {
         rule("drop-capabilities", RestrictedPods, pss::drop_capabilities::check),
         rule("node-name", Pods, node_name::check),
         rule(VM_PRIVILEGE, Vms, vm_privilege::check),
+        rule("vm-size", Vms, vm_size::check),
         rule(IMAGES, Always, images::check),
         rule(MAX_NODE, Always, max_node::check),
         rule(REQUIRED_LABELS, Always, required_labels::check),
@@ -78,7 +82,7 @@ pub const RULES: [Rule; 24] = {
     ]
 };
 
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize)]
 pub struct Violation {
     pub rule: &'static str,
     /// The field; empty if it is about the whole request.
@@ -92,6 +96,11 @@ pub struct Violation {
 impl Violation {
     pub fn new(rule: &'static str, path: impl Into<String>, message: impl Into<String>) -> Self {
         Self { rule, path: path.into(), message: message.into(), grant: None }
+    }
+
+    /// Whether it is a power that a label could grant, as opposed to an image or a missing setting.
+    pub(crate) fn is_privilege(&self) -> bool {
+        self.grant.is_some() && self.rule != IMAGES
     }
 }
 
@@ -134,11 +143,7 @@ impl Grants {
     }
 
     fn excuse(&self, violation: &Violation) -> bool {
-        let has = |grant: &str| self.0.contains(&(violation.rule, grant.to_owned()));
-        violation
-            .grant
-            .as_deref()
-            .is_some_and(|grant| has(grant) || has(grant.trim_end_matches(pod_security::host_path::READ_ONLY)))
+        violation.grant.clone().is_some_and(|grant| self.0.contains(&(violation.rule, grant)))
     }
 }
 
@@ -177,7 +182,12 @@ pub(crate) fn granted_by(pool: &Pool, label: &Label, samples: &[Value]) -> Grant
     let mut vms =
         label.vm.iter().chain(label.cluster.iter().flat_map(|cluster| [&cluster.control_plane, &cluster.workers.vm]));
     let said = vms.any(|vm| vm.privileged).then(|| (VM_PRIVILEGE, vm_privilege::GRANT.to_owned()));
-    Grants(shown.chain(said).collect())
+    let mut grants: BTreeSet<_> = shown.chain(said).collect();
+    let paths = grants.iter().filter(|(rule, _)| *rule == HOST_PATH);
+    let implied: Vec<_> =
+        paths.filter_map(|(rule, grant)| Some((*rule, pod_security::host_path::implied(grant)?))).collect();
+    grants.extend(implied);
+    Grants(grants)
 }
 
 /// What would deny a label's own nodes.

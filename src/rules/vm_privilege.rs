@@ -6,7 +6,7 @@ use crate::{
 };
 
 pub const GRANT: &str = "privileged";
-const HOOKS: &str = "hooks.kubevirt.io/hookSidecars";
+pub const HOOKS: &str = "hooks.kubevirt.io/hookSidecars";
 
 pub fn check(workload: &Workload, report: &mut Report) {
     let instance = workload.instance();

@@ -10,46 +10,49 @@ use crate::{
     json::Json,
 };
 
-/// What the API server puts into a spec before we see it.
-const SERVER_DEFAULTS: [&str; 17] = [
+/// What the API server and its admission plugins put into a spec or a container, with values that vary.
+const SERVER_FIELDS: [&str; 13] = [
     "containers",
-    "dnsPolicy",
-    "enableServiceLinks",
     "imagePullSecrets",
     "preemptionPolicy",
     "priority",
-    "restartPolicy",
-    "schedulerName",
-    "securityContext",
-    "serviceAccount",
-    "serviceAccountName",
-    "terminationGracePeriodSeconds",
+    "priorityClassName",
     "tolerations",
     "volumes",
     "name",
     "imagePullPolicy",
+    "resources",
+    "terminationMessagePath",
+    "terminationMessagePolicy",
     "volumeMounts",
 ];
 /// Where and how a pod runs is the admin's choice, so these are the label's even on a user's own pod.
 const PLACEMENT: [&str; 4] = ["nodeSelector", "runtimeClassName", "priorityClassName", "schedulerName"];
+const AUTOMOUNT: &str = "automountServiceAccountToken";
 const TOKEN_VOLUME: &str = "kube-api-access-";
 
 /// Whether the pod says nothing of its own, so that any pod of its label would do in its place.
 pub fn is_bare(pod: &Value) -> bool {
     let spec = &pod["spec"];
     let [container] = spec["containers"].items() else { return false };
-    let plain = |part: &Value| {
-        // A LimitRange may have set resources, and a default PriorityClass its name.
-        let defaulted =
-            |key: &str| key.starts_with("terminationMessage") || key == "resources" || key == "priorityClassName";
-        part.entries().all(|(key, value)| value.is_blank() || SERVER_DEFAULTS.contains(&key) || defaulted(key))
-    };
-    let own_resources = !container["resources"].is_blank() && !limit_ranged(pod);
-    plain(spec)
-        && plain(container)
-        && !own_resources
-        && spec["securityContext"].is_blank()
-        && spec["volumes"].items().iter().all(is_token)
+    let plain =
+        |part: &Value| part.entries().all(|(key, value)| is_left_out(key, value) || SERVER_FIELDS.contains(&key));
+    let own_resources = !spec["resources"].is_blank() || !(container["resources"].is_blank() || limit_ranged(pod));
+    plain(spec) && plain(container) && !own_resources && spec["volumes"].items().iter().all(is_token)
+}
+
+/// Whether a field of a pod's spec is absent, or has the value that the API server gives it then.
+fn is_left_out(key: &str, value: &Value) -> bool {
+    value.is_blank()
+        || match key {
+            "dnsPolicy" => value == "ClusterFirst",
+            "enableServiceLinks" => value == true,
+            "restartPolicy" => value == "Always",
+            "schedulerName" => value == "default-scheduler",
+            "serviceAccount" | "serviceAccountName" => value == "default",
+            "terminationGracePeriodSeconds" => value == 30,
+            _ => false,
+        }
 }
 
 fn limit_ranged(pod: &Value) -> bool {
@@ -70,13 +73,13 @@ pub fn label(draft: &mut Draft, template: &Value, bare: bool) {
         if !draft.get(at)["resources"].is_blank() {
             draft.remove(&[at, &["resources"]].concat());
         }
-        if template["automountServiceAccountToken"] == false {
-            draft.remove_where(&["spec", "volumes"], is_token);
-            draft.remove_where(&[at, &["volumeMounts"]].concat(), is_token);
-        }
+    }
+    if template[AUTOMOUNT] == false && draft.get(&["spec", AUTOMOUNT]).is_null() {
+        remove_token(draft);
     }
     let name = draft.get(at)["name"].clone();
     draft.set(&["metadata", "annotations", DEFAULT_CONTAINER], name);
+    let our_image = draft.get(at)["image"].is_blank();
     container(draft, at, &template["containers"][0]);
 
     for (key, value) in template.entries() {
@@ -93,12 +96,30 @@ pub fn label(draft: &mut Draft, template: &Value, bare: bool) {
                 draft.remove(&["spec", "preemptionPolicy"]);
                 draft.force(path, value);
             }
-            "serviceAccountName" | "serviceAccount" if bare => {
-                draft.force(&["spec", "serviceAccount"], value);
-                draft.force(&["spec", "serviceAccountName"], value);
+            "serviceAccountName" | "serviceAccount" => {
+                let spellings = ["serviceAccount", "serviceAccountName"];
+                if spellings.iter().all(|key| is_left_out(key, draft.get(&["spec", key]))) {
+                    for key in spellings {
+                        draft.force(&["spec", key], value);
+                    }
+                }
             }
-            _ if bare || PLACEMENT.contains(&key) => draft.force(path, value),
-            _ => draft.fill(path, value),
+            // These suit the label's own command; a Deployment's pod must go on restarting.
+            "restartPolicy" | "terminationGracePeriodSeconds" if !our_image => {}
+            // The sum of the pod's own containers might not fit into it.
+            "resources" if !bare => {}
+            _ if PLACEMENT.contains(&key) || is_left_out(key, draft.get(path)) => draft.force(path, value),
+            _ => {}
+        }
+    }
+}
+
+/// The API server mounts the account's token before we can tell it not to.
+fn remove_token(draft: &mut Draft) {
+    draft.remove_where(&["spec", "volumes"], is_token);
+    for list in ["initContainers", "containers"] {
+        for index in 0..draft.get(&["spec", list]).items().len() {
+            draft.remove_where(&["spec", list, &index.to_string(), "volumeMounts"], is_token);
         }
     }
 }
@@ -117,10 +138,13 @@ fn container(draft: &mut Draft, at: Path, template: &Value) {
             "volumeMounts" => draft.join(path, value.items(), Some("mountPath")),
             "resources" => {
                 // As pairs, so that the label's limit never lands under the user's request.
-                let own = draft.get(path).clone();
+                let owners = [draft.get(path).clone(), draft.get(&["spec", "resources"]).clone()];
+                let is_stated = |resource: &str| {
+                    owners.iter().any(|own| !own["requests"][resource].is_null() || !own["limits"][resource].is_null())
+                };
                 for (side, amounts) in value.entries() {
                     for (resource, amount) in amounts.entries() {
-                        if own["requests"][resource].is_null() && own["limits"][resource].is_null() {
+                        if !is_stated(resource) {
                             draft.set(&[path, &[side, resource]].concat(), amount.clone());
                         }
                     }
@@ -129,7 +153,7 @@ fn container(draft: &mut Draft, at: Path, template: &Value) {
             "securityContext" => {
                 for (key, value) in value.entries() {
                     if if key == "privileged" { !hardened } else { our_image } {
-                        draft.fill(&[path, &[key]].concat(), value);
+                        draft.fill_whole(&[path, &[key]].concat(), value);
                     }
                 }
             }
@@ -137,7 +161,7 @@ fn container(draft: &mut Draft, at: Path, template: &Value) {
             _ if our_image && (key == "imagePullPolicy" || key.starts_with("terminationMessage")) => {
                 draft.force(path, value);
             }
-            _ if our_image => draft.fill(path, value),
+            _ if our_image => draft.fill_whole(path, value),
             _ => {}
         }
     }
@@ -164,7 +188,7 @@ pub fn resources(draft: &mut Draft, label: Option<&Label>, defaults: &Resources)
             {
                 for (resource, amount) in wanted.iter().filter(|(resource, _)| !own.contains_key(*resource)) {
                     if !pod_level.requests.contains_key(resource) && !pod_level.limits.contains_key(resource) {
-                        draft.set(&[at, &[side, resource]].concat(), amount.to_string());
+                        draft.fill_whole(&[at, &[side, resource]].concat(), &amount.to_string().into());
                     }
                 }
             }

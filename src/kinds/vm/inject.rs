@@ -26,23 +26,28 @@ pub fn is_bare(vm: &Value) -> bool {
     instance["volumes"].is_blank() && size(instance).is_empty() && vm["spec"]["instancetype"].is_null()
 }
 
-/// A VM with no disks takes the label's whole spec; any other only its placement.
+/// A VM with no disks takes the label's whole spec; any other only its placement and, if it has no size, its instancetype.
 pub fn label(draft: &mut Draft, vm: &VmLabel, furniture: &str, seed: Option<&str>) {
     let instance = draft.get(&INSTANCE);
-    if !instance["volumes"].is_blank() {
-        draft.force(&INSTANCE, &template::placement(vm));
-        return;
+    // KubeVirt refuses a size beside an instancetype.
+    let sizeless = size(instance).is_empty();
+    let diskless = instance["volumes"].is_blank();
+    let mut spec = Draft::new(template::spec(vm, furniture, seed));
+    let instancetype = spec.get(&["instancetype"]).clone();
+    if diskless {
+        spec.remove(&["instancetype"]);
+        draft.fill(&["spec"], spec.value());
     }
-    let mut spec = template::spec(vm, furniture, seed);
-    if !size(instance).is_empty() {
-        // It has a size of its own, and KubeVirt refuses that beside an instancetype.
-        spec["instancetype"] = Value::Null;
+    if sizeless {
+        draft.fill_whole(&["spec", "instancetype"], &instancetype);
     }
-    if let Some(fields) = spec.as_object_mut() {
-        fields.retain(|_, value| !value.is_null());
+    for (key, value) in template::placement(vm).entries() {
+        let path = [&INSTANCE[..], &[key]].concat();
+        match key {
+            "tolerations" => draft.join(&path, value.items(), None),
+            _ => draft.force(&path, value),
+        }
     }
-    draft.fill(&["spec"], &spec);
-    draft.force(&INSTANCE, &template::placement(vm));
 }
 
 /// Gives a VM the size and limits that it leaves out, unless an instancetype sets them.
@@ -59,7 +64,10 @@ pub fn resources(draft: &mut Draft, vm: Option<&VmLabel>, label: &Resources, def
     }
     if !own.contains_key("memory") {
         let memory = vm.and_then(|vm| vm.memory).or(offered.requests.get("memory").copied());
-        draft.set(&at(&["memory", "guest"]), memory.map_or(DEFAULT_MEMORY.into(), |memory| memory.to_string()));
+        draft.fill_whole(
+            &at(&["memory", "guest"]),
+            &memory.map_or(DEFAULT_MEMORY.into(), |memory| memory.to_string().into()),
+        );
     }
     let size = size(draft.get(&INSTANCE));
     // With no topology, a limit would change the number of CPUs; with dedicated ones, KubeVirt sets it.
@@ -76,6 +84,9 @@ pub fn resources(draft: &mut Draft, vm: Option<&VmLabel>, label: &Resources, def
         }
     }
 }
+
+/// The run strategies that a gate can open to.
+pub const STRATEGIES: [&str; 5] = ["Always", "RerunOnFailure", "Once", "Manual", "WaitAsReceiver"];
 
 /// Halts a VM that wants to run, and notes how it wanted to. A leased VM always wants to.
 pub fn gate(draft: &mut Draft, leased: bool) {

@@ -1,28 +1,34 @@
 //! `spec.volumes[*].hostPath`: unset.
 
+use std::collections::HashSet;
+
 use crate::{
     json::Json,
     rules::{Report, Workload},
 };
 
-use serde_json::Value;
-
-/// Ends the grant of a path that is only read. A grant without it covers both uses.
-pub const READ_ONLY: &str = "\0read-only";
+const READ: &str = "read ";
+const WRITE: &str = "write ";
 
 pub fn check(workload: &Workload, report: &mut Report) {
+    let mounts = workload.containers().flat_map(|container| container.value["volumeMounts"].items());
+    let written: HashSet<_> =
+        mounts.filter(|mount| mount["readOnly"] != true).map(|mount| mount["name"].text()).collect();
     for (index, volume) in workload.spec()["volumes"].items().iter().enumerate() {
         if !volume["hostPath"].is_null() {
             let path = volume["hostPath"]["path"].text();
-            let mounts = workload.containers().flat_map(|container| container.value["volumeMounts"].items());
-            let read_only =
-                mounts.filter(|mount| mount["name"] == volume["name"]).all(|mount: &Value| mount["readOnly"] == true);
-            let (suffix, access) = if read_only { (READ_ONLY, "") } else { ("", " for writing") };
+            let (access, purpose) =
+                if written.contains(volume["name"].text()) { (WRITE, " for writing") } else { (READ, "") };
             report.unless_granted(
-                &format!("{path}{suffix}"),
+                &format!("{access}{path}"),
                 format!("spec.volumes[{index}].hostPath"),
-                format_args!("the host path {path:?} is not allowed{access}; use an emptyDir or a claim"),
+                format_args!("the host path {path:?} is not allowed{purpose}; use an emptyDir or a claim"),
             );
         }
     }
+}
+
+/// A path that may be written may be read.
+pub fn implied(grant: &str) -> Option<String> {
+    grant.strip_prefix(WRITE).map(|path| format!("{READ}{path}"))
 }

@@ -1,1 +1,11 @@
+//! Users' own workloads under a pool's policy, in a namespace that the pool has adopted.
 
+mod adoption;
+mod doors;
+mod oracles;
+mod outage;
+#[path = "../../offline/admission/pods.rs"]
+mod pods;
+mod proxy;
+mod quota;
+mod site;

@@ -1,1 +1,15 @@
+//! Admission, driven through the same bytes that the API server sends and gets.
 
+mod access;
+mod desk;
+mod injection;
+mod pods;
+mod pools;
+mod previews;
+mod properties;
+mod quota;
+mod reviews;
+mod rules;
+mod stamps;
+mod updates;
+mod vms;
