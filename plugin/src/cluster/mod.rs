@@ -82,6 +82,11 @@ impl Cluster {
         self.config().cluster_url.to_string().trim_end_matches('/').to_owned()
     }
 
+    /// Gets the credentials now, and not at the first call.
+    pub async fn log_in(&self) -> anyhow::Result<()> {
+        self.0.transport.client().await.map(drop)
+    }
+
     /// Who the API server takes the caller for.
     pub async fn whoami(&self) -> Answer<&User> {
         let ask = async || {

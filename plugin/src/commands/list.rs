@@ -152,7 +152,9 @@ impl Args {
             };
             for handle in present {
                 let record = record::of(&handle);
-                if self.wants(&handle).await? && shown.insert(key(&handle), record.clone()).as_ref() != Some(&record) {
+                if self.wants(&handle).await?
+                    && shown.insert(key(&handle), record.clone()).is_none_or(|old| printer.shows_change(&old, &record))
+                {
                     printer.one(&record)?;
                 }
             }

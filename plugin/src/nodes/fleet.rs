@@ -1,6 +1,6 @@
 //! The clusters that a command works on, and their pools.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow, bail};
 use futures::{StreamExt, future::join_all, stream};
@@ -10,12 +10,17 @@ use nodepool::{
     keys, names, object,
 };
 
+use tokio::time::timeout;
+
 use super::{CONCURRENCY, Handle, Source};
 use crate::{
     cluster::{Answer, Cluster, Flags, Url, kubeconfig},
     console,
     exit::{DENIED, Exit},
 };
+
+/// How long one silent cluster may hold up a command that has others to work with.
+const SPREAD_PATIENCE: Duration = Duration::from_secs(15);
 
 pub struct Site {
     pub cluster: Cluster,
@@ -109,7 +114,13 @@ async fn open_each(flags: &Flags) -> Result<Vec<Site>> {
         }
     }
     let mut sites = Vec::new();
-    let answers = join_all(clusters.iter().map(|cluster| Site::open(cluster.clone()))).await;
+    let patience = if flags.request_timeout.is_some() { Duration::MAX } else { SPREAD_PATIENCE };
+    let open = async |cluster: &Cluster| {
+        // A credential plugin's prompt may take as long as it likes.
+        cluster.log_in().await?;
+        timeout(patience, Site::open(cluster.clone())).await.map_err(|_| anyhow!("no answer in {patience:?}"))?
+    };
+    let answers = join_all(clusters.iter().map(open)).await;
     for (cluster, answer) in clusters.iter().zip(answers) {
         match answer {
             Ok(site) => sites.push(site),

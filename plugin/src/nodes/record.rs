@@ -49,7 +49,7 @@ pub fn of(handle: &Handle) -> Value {
         "tags": node.tags,
         "resources": node.charge,
         "created": node.created,
-        "expires": node.expires(&handle.pool().spec.lease),
+        "expires": node.expires(&handle.pool().spec.lease).map(|end| format!("{end:.0}")),
         "hold": node.hold,
         "members": members,
     })

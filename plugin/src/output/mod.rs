@@ -89,6 +89,15 @@ impl Printer<'_> {
         self.print(records, || json!({"items": records}))
     }
 
+    /// Whether a reader could tell the two apart.
+    pub fn shows_change(&self, old: &Value, new: &Value) -> bool {
+        if self.output.is_table() {
+            self.columns.iter().any(|column| column.cell(old) != column.cell(new))
+        } else {
+            old != new
+        }
+    }
+
     /// One record of a stream.
     pub fn one(&mut self, record: &Value) -> Result<()> {
         if matches!(self.output.format, Some(Format::Yaml)) {

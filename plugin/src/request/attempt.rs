@@ -1,8 +1,10 @@
 //! One try in one pool: create the nodes, watch them, keep their heartbeat going, and give them up.
 
 use std::{
+    cell::OnceCell,
     collections::{BTreeMap, BTreeSet},
     future::pending,
+    pin::pin,
     time::Duration,
 };
 
@@ -18,7 +20,7 @@ use nodepool::{
     node::{FailureKind, HEARTBEAT_EVERY},
 };
 use serde_json::{Value, json};
-use tokio::time::{Instant, interval_at, sleep, sleep_until, timeout_at};
+use tokio::time::{Instant, interval_at, sleep, sleep_until, timeout, timeout_at};
 
 use super::{
     Order,
@@ -26,7 +28,7 @@ use super::{
     verdict::{self, Goal, Verdict},
 };
 use crate::{
-    cluster::{Answer, ApiError, Change},
+    cluster::{Answer, ApiError, Change, Url},
     console::{self, Progress},
     exit::{DENIED, Exit, LAUNCH_FAILED, TIMED_OUT},
     nodes::{CONCURRENCY, Handle, Source, no_access},
@@ -35,6 +37,8 @@ use crate::{
 
 /// How long an index may have no node before the request counts as deleted, and not as amid a hand-over.
 const LOST_AFTER: Duration = Duration::from_secs(3);
+/// How long creates that are under way get to finish, once the request is given up.
+const LANDING: Duration = Duration::from_secs(5);
 /// Pauses before repeating a write that got no clear answer. They outlast a webhook replica's restart.
 const WRITE_PAUSES: [Duration; 3] = [Duration::from_millis(200), Duration::from_secs(1), Duration::from_secs(3)];
 
@@ -92,10 +96,9 @@ impl Attempt {
         format!("{}={}", keys::REQUEST, request_key(&self.order.ask.request_id))
     }
 
-    /// Creating is not cut short by a signal: a create that lands after the withdrawal would be left behind.
     pub(super) async fn pursue(&mut self, signals: &mut Signals) -> Result<Result<(), Setback>> {
         let is_fresh = self.known.is_empty();
-        if let Err(error) = self.create_missing().await {
+        if let Err(error) = self.create_unless_stopped(signals).await? {
             return Ok(Err(self.setback(error)));
         }
         if let Some(unleased) = self.known.values().find(|it| it.node.holder().is_none()) {
@@ -111,6 +114,17 @@ impl Attempt {
         signals.unless_stopped(self.watch(is_fresh)).await
     }
 
+    /// Once stopped it still waits a while: a create that landed after the withdrawal would be left to lapse.
+    async fn create_unless_stopped(&mut self, signals: &mut Signals) -> Result<Answer<()>> {
+        let deadline = self.order.deadline;
+        let mut creating = pin!(self.create_missing());
+        let outcome = signals.unless_stopped(by(deadline, async { Ok(creating.as_mut().await) })).await;
+        if outcome.is_err() {
+            let _ = timeout(LANDING, creating).await;
+        }
+        outcome
+    }
+
     async fn create_missing(&mut self) -> Answer<()> {
         let taken: BTreeSet<_> = self.known.values().filter_map(|it| verdict::index(&it.node)).collect();
         let heartbeat = (self.order.goal == Goal::Usable).then(|| Timestamp::now().to_string());
@@ -122,12 +136,12 @@ impl Attempt {
             Some((source, object))
         });
         let objects: Vec<_> = objects.collect();
-        let failure = std::cell::OnceCell::new();
+        self.has_written = true;
+        let failure = OnceCell::new();
         let creations = stream::iter(objects).take_while(|_| std::future::ready(failure.get().is_none()));
         let mut answers =
             creations.map(async |(source, object)| create(&source, &object).await).buffer_unordered(CONCURRENCY);
         while let Some(answer) = answers.next().await {
-            self.has_written |= answer.as_ref().err().is_none_or(ApiError::is_passing);
             match answer {
                 Ok(handle) => {
                     self.holder = handle.node.holder().map(str::to_owned);
@@ -137,6 +151,7 @@ impl Attempt {
             }
         }
         drop(answers);
+        self.has_written = !self.known.is_empty() || failure.get().is_some_and(ApiError::is_passing);
         failure.into_inner().map_or(Ok(()), Err)
     }
 
@@ -304,7 +319,7 @@ async fn persistently<T>(call: impl AsyncFn() -> Answer<T>) -> Answer<T> {
 /// The name is random, so if it is taken, an earlier try of ours got through.
 async fn create(source: &Source, object: &Value) -> Answer<Handle> {
     let stored = match persistently(async || source.cluster.create(&source.url(), object).await).await {
-        Err(error) if error.code() == Some(409) => source.cluster.get(&crate::cluster::Url::object(object)).await?,
+        Err(error) if error.code() == Some(409) => source.cluster.get(&Url::object(object)).await?,
         answer => answer?,
     };
     Ok(source.handle(stored))

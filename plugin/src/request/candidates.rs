@@ -12,7 +12,7 @@ use nodepool::{
 
 use super::{Order, verdict};
 use crate::{
-    cluster::{Answer, Cluster},
+    cluster::{Answer, ApiError, Cluster},
     nodes::{CONCURRENCY, Fleet, Handle, Source, may_use},
 };
 
@@ -135,8 +135,7 @@ async fn earlier_nodes(fleet: &Fleet, request_id: &str) -> Answer<Vec<Handle>> {
     };
     let sources = fleet.pools().flat_map(|(cluster, pool)| Source::of_labels(cluster, pool));
     let answers: Vec<_> = stream::iter(sources).map(list).buffered(CONCURRENCY).collect().await;
-    let allowed =
-        answers.into_iter().filter(|answer| !answer.as_ref().is_err_and(crate::cluster::ApiError::is_forbidden));
+    let allowed = answers.into_iter().filter(|answer| !answer.as_ref().is_err_and(ApiError::is_forbidden));
     Ok(allowed.collect::<Answer<Vec<_>>>()?.concat())
 }
 
