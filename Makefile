@@ -6,7 +6,7 @@ LAB_FLAGS ?= --guests
 # Cluster tests mostly wait, so more run at once than there are cores.
 CLUSTER_TESTS := cargo test --locked --test cluster --
 
-.PHONY: build demo stop test test-offline test-cluster test-guests chaos lint generate dist
+.PHONY: build demo stop test test-offline test-cluster test-guests bench chaos lint generate dist
 
 build:
 	cargo build --locked --release
@@ -28,6 +28,9 @@ test-cluster:
 
 test-guests:
 	$(TEST_LAB) --guests -- $(CLUSTER_TESTS) --ignored --test-threads=1 guests::
+
+bench:
+	PYTHONPATH=tests/lab $(TEST_LAB) --release -- python3 -m bench
 
 chaos:
 	PYTHONPATH=tests/lab $(TEST_LAB) --release -- python3 -m chaos

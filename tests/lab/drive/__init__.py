@@ -1,4 +1,4 @@
-"""What the chaos run needs to act on a lab from inside `lab run`."""
+"""What the chaos run and the benchmarks need to act on a lab from inside `lab run`."""
 
 import json
 import os
