@@ -59,9 +59,11 @@ spec:
       + (variables.holder != '' ? 'is held by "' + variables.holder + '"'
       : variables.leased ? 'is warm and not yet held by anyone' : 'is part of a node')
       + '; only its holder and the pool admins may change or release it'
+  # The API server itself drops the grace period of a pod that is not running.
   - expression: >-
       request.operation != 'DELETE'
-      || request.options.?gracePeriodSeconds.orValue(1) != 0
+      || (request.options.?gracePeriodSeconds.orValue(1) != 0
+      || oldObject.kind == 'Pod' && (!has(oldObject.spec.nodeName) || oldObject.status.phase in ['Failed', 'Succeeded']))
       && request.options.?propagationPolicy.orValue('') != 'Orphan' && !request.options.?orphanDependents.orValue(false)
       || variables.trusted
     reason: Forbidden

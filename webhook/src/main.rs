@@ -17,7 +17,12 @@ mod options;
 mod serve;
 mod tls;
 
-use std::{process::ExitCode, sync::Arc, time::Duration};
+use std::{
+    net::{Ipv4Addr, UdpSocket},
+    process::ExitCode,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::Context;
 use clap::Parser;
@@ -88,6 +93,7 @@ async fn run(options: Options) -> anyhow::Result<()> {
     catalog.accounts =
         Accounts { kubevirt: options.kubevirt_accounts.clone(), ..Accounts::installed_in(&options.namespace) };
     catalog.instancetypes = Some(std::collections::BTreeMap::new());
+    catalog.host_addresses = host_addresses(&config);
     let replica = Arc::new(Replica {
         api: api::Api::new(config)?,
         caches: caches::Caches::new(catalog),
@@ -121,4 +127,15 @@ async fn run(options: Options) -> anyhow::Result<()> {
         () = signals => anyhow::bail!("stopped by a second signal"),
         served = life => served?,
     }
+}
+
+/// The API server's address, which in a pod is a Service's, and ours on the way to it.
+fn host_addresses(config: &kube::Config) -> Vec<String> {
+    let server = config.cluster_url.host().and_then(|host| host.parse::<Ipv4Addr>().ok());
+    // Connecting a UDP socket picks the route, and sends nothing.
+    let ours = server.and_then(|server| {
+        let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).ok()?;
+        socket.connect((server, 443)).and_then(|()| socket.local_addr()).ok()
+    });
+    server.map(|ip| ip.to_string()).into_iter().chain(ours.map(|address| address.ip().to_string())).collect()
 }
