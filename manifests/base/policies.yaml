@@ -59,11 +59,13 @@ spec:
       + (variables.holder != '' ? 'is held by "' + variables.holder + '"'
       : variables.leased ? 'is warm and not yet held by anyone' : 'is part of a node')
       + '; only its holder and the pool admins may change or release it'
-  # The API server itself drops the grace period of a pod that is not running.
+  # The API server itself drops the grace period of a pod that is not running, or whose spec has none.
   - expression: >-
       request.operation != 'DELETE'
       || (request.options.?gracePeriodSeconds.orValue(1) != 0
-      || oldObject.kind == 'Pod' && (!has(oldObject.spec.nodeName) || oldObject.status.phase in ['Failed', 'Succeeded']))
+      || oldObject.kind == 'Pod' && (!has(dyn(oldObject).spec.nodeName)
+      || dyn(oldObject).status.phase in ['Failed', 'Succeeded']
+      || dyn(oldObject).spec.?terminationGracePeriodSeconds.orValue(1) == 0))
       && request.options.?propagationPolicy.orValue('') != 'Orphan' && !request.options.?orphanDependents.orValue(false)
       || variables.trusted
     reason: Forbidden
@@ -108,7 +110,7 @@ spec:
   - name: subresource
     expression: "has(request.subResource) ? request.subResource : ''"
   - name: target
-    expression: "object != null ? object : oldObject"
+    expression: "dyn(object != null ? object : oldObject)"
   # Its own name, and the name of what it would draw a token or a copy from.
   - name: names
     expression: >-
@@ -141,9 +143,9 @@ spec:
     message: only the holder of a node and the pool admins may get a token for it
   - expression: >-
       variables.subresource != 'eviction' || variables.trusted
-      || object.?deleteOptions.?gracePeriodSeconds.orValue(1) != 0
-      && object.?deleteOptions.?propagationPolicy.orValue('') != 'Orphan'
-      && !object.?deleteOptions.?orphanDependents.orValue(false)
+      || variables.target.?deleteOptions.?gracePeriodSeconds.orValue(1) != 0
+      && variables.target.?deleteOptions.?propagationPolicy.orValue('') != 'Orphan'
+      && !variables.target.?deleteOptions.?orphanDependents.orValue(false)
       || !variables.nodes.name('Pod/' + request.name).check('enter').allowed()
     reason: Forbidden
     message: a node may not be force-deleted or orphan what belongs to it; use `kubectl nodepool release`

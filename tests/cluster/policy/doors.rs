@@ -184,3 +184,19 @@ fn a_developer_cannot_use_or_replace_what_belongs_to_a_node() {
     holder.delete(&site.pod_path("n")).ok();
     eventually("the account goes with its node", || api.get(&account).code == 404);
 }
+
+#[test]
+fn a_holder_may_release_a_node_that_the_api_server_gives_no_grace_period() {
+    let lab = Lab::shared();
+    let site = Site::new(&lab);
+    let pool = site.adopt(&lab, json!({"limits": {"nodes": 1}, "whenFull": "Queue", "labels": [pod_label("small")]}));
+    let holder = Proxy::of(&pool.user("alice"));
+    let node = |name| with(sleeper(name), "/metadata/labels/nodepool.dev~1label", "small");
+    holder.post(&site.pods, &with(node("hasty"), "/spec/terminationGracePeriodSeconds", 0)).ok();
+    site.await_pod("hasty", "is placed", |pod| pod["spec"]["nodeName"].is_string());
+    holder.post(&site.pods, &node("queued")).ok();
+    for name in ["queued", "hasty"] {
+        site.api.delete(&site.pod_path(name)).fails(NOT_YOURS);
+        holder.delete(&site.pod_path(name)).ok();
+    }
+}

@@ -37,7 +37,9 @@ impl Site {
             "roleRef": {"kind": "ClusterRole", "name": "edit"}, "subjects": [{"kind": "Group", "name": DEVELOPERS}],
         });
         let items = [&[account, binding], contents].concat();
-        lab.admin().in_namespace(&name).apply(&json!({"apiVersion": "v1", "kind": "List", "items": items})).ok();
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
+        // To validate a List, kubectl would first download the whole API's schema.
+        lab.admin().in_namespace(&name).apply(&list).arg("--validate=false").ok();
         let developer = lab.user("eve", &[DEVELOPERS]).in_namespace(&name);
         let (api, pods) = (Proxy::of(&developer), format!("/api/v1/namespaces/{name}/pods"));
         eventually("the developer has `edit`", || api.get(&pods).succeeded());

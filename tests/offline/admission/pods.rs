@@ -131,15 +131,14 @@ fn edits() -> Vec<(String, Value)> {
 pub fn seeded() -> impl Iterator<Item = Value> {
     let (mut random, edits) = (StdRng::seed_from_u64(1), edits());
     std::iter::repeat_with(move || {
-        let (mut pod, containers) = sized(&mut random);
-        if random.random_ratio(1, 30) {
+        let names_os = random.random_ratio(1, 30);
+        // Windows has no pod-level resources.
+        let pod_level = !names_os && random.random_ratio(1, 5);
+        let (mut pod, containers) = sized(&mut random, pod_level);
+        if names_os {
             pod = with(pod, "/spec/securityContext/seccompProfile", Value::Null);
             pod = containers.iter().fold(pod, |pod, at| with(pod, &format!("{at}/securityContext"), Value::Null));
-            return with(
-                with(pod, "/spec/resources", Value::Null),
-                "/spec/os/name",
-                *["windows", "linux"].choose(&mut random).unwrap(),
-            );
+            return with(pod, "/spec/os/name", *["windows", "linux"].choose(&mut random).unwrap());
         }
         for _ in 0..random.random_range(1..5) {
             let (field, values) = edits.choose(&mut random).unwrap();
@@ -154,7 +153,7 @@ pub fn seeded() -> impl Iterator<Item = Value> {
 }
 
 /// A pod with containers, sidecars and resources at random, and the pointers to its containers.
-fn sized(random: &mut StdRng) -> (Value, Vec<String>) {
+fn sized(random: &mut StdRng, pod_level: bool) -> (Value, Vec<String>) {
     // In rising order, so that a request is never above its limit.
     const AMOUNTS: [(&str, [&str; 6]); 2] = [
         ("cpu", ["0.0001", "7m", "0.25", "999m", "1", "2e0"]),
@@ -162,7 +161,6 @@ fn sized(random: &mut StdRng) -> (Value, Vec<String>) {
     ];
     let (mut pod, mut containers) = (hardened(), Vec::new());
     let model = pod["spec"]["containers"][0].clone();
-    let pod_level = random.random_ratio(1, 5);
     for (list, count) in [("initContainers", random.random_range(0..4)), ("containers", random.random_range(1..4))] {
         pod["spec"][list] = json!([]);
         for index in 0..count {
