@@ -11,6 +11,7 @@ use prometheus_client::{
         family::Family,
         gauge::Gauge,
         histogram::{Histogram, exponential_buckets},
+        info::Info,
     },
     registry::{Metric, Registry},
 };
@@ -49,6 +50,11 @@ fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metri
 impl Metrics {
     pub fn new() -> Self {
         let mut registry = Registry::with_prefix("nodepool");
+        registry.register(
+            "build",
+            "The version that this replica runs",
+            Info::new([("version", env!("CARGO_PKG_VERSION"))]),
+        );
         let r = &mut registry;
         let quick: fn() -> Histogram = || Histogram::new(exponential_buckets(0.000_025, 2.0, 16));
         let slow: fn() -> Histogram = || Histogram::new(exponential_buckets(1.0, 2.0, 14));
@@ -117,6 +123,7 @@ impl Metrics {
                 self.nodes.get_or_create(&vec![name.clone(), ("state", state.name().into())]).set(count.into());
             }
             self.queue_depth.get_or_create(&vec![name.clone()]).set(pool.status.queued.unwrap_or(0).into());
+            self.start_at_zero(&name);
             self.ready.get_or_create(&vec![name]).set(pool.is_ready().into());
             self.measure_limit("pool", pool.name(), &pool.status.used, Some(&pool.spec.limits));
         }
@@ -128,6 +135,15 @@ impl Metrics {
                 Some(&quota.spec.limits).filter(|_| !quota.spec.per_user),
             );
         }
+    }
+
+    /// Prometheus sees no increase in a series that first appears at 1, and would miss a pool's first failure.
+    fn start_at_zero(&self, pool: &(&'static str, String)) {
+        for result in ["ready", "failed"] {
+            drop(self.launches.get_or_create(&vec![pool.clone(), ("result", result.into())]));
+        }
+        drop(self.warm_hits.get_or_create(&vec![pool.clone()]));
+        drop(self.queue_wait_seconds.get_or_create(&vec![pool.clone()]));
     }
 
     /// Users can make resource names up, so only the usual and the limited ones are reported.

@@ -1,9 +1,6 @@
 //! The pair that new connections are served with. A bad one never replaces a good one.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
-};
+use std::sync::Arc;
 
 use anyhow::Context;
 use jiff::Timestamp;
@@ -19,21 +16,13 @@ use super::pki::{self, Pair};
 #[derive(Debug, Default)]
 pub struct Identity {
     current: RwLock<Option<(Arc<CertifiedKey>, Timestamp)>>,
-    trusted: AtomicBool,
 }
 
 impl Identity {
     pub fn load(&self, pair: &Pair) -> anyhow::Result<()> {
-        let key = certified(pair)?;
-        let expires = pki::inspect(&pair.certificate).context("the certificate cannot be read")?.not_after;
-        anyhow::ensure!(Timestamp::now() < expires, "the certificate expired at {expires}");
+        let (key, expires) = usable(pair)?;
         *self.current.write() = Some((Arc::new(key), expires));
         Ok(())
-    }
-
-    /// Notes that the API server has been told our CA.
-    pub fn set_trusted(&self) {
-        self.trusted.store(true, Ordering::Relaxed);
     }
 
     pub fn expires(&self) -> Option<Timestamp> {
@@ -43,10 +32,19 @@ impl Identity {
     pub fn problem(&self) -> Option<&'static str> {
         match self.expires() {
             Some(expires) if expires <= Timestamp::now() => Some("the certificate has expired"),
-            Some(_) if self.trusted.load(Ordering::Relaxed) => None,
-            _ => Some("there is no certificate yet"),
+            Some(_) => None,
+            None => Some("there is no certificate yet"),
         }
     }
+}
+
+/// The pair and when it expires, if it could be served now.
+pub fn usable(pair: &Pair) -> anyhow::Result<(CertifiedKey, Timestamp)> {
+    let (key, now) = (certified(pair)?, Timestamp::now());
+    let facts = pki::inspect(&pair.certificate).context("the certificate cannot be read")?;
+    anyhow::ensure!(facts.not_before <= now, "the certificate is not valid before {}", facts.not_before);
+    anyhow::ensure!(now < facts.not_after, "the certificate expired at {}", facts.not_after);
+    Ok((key, facts.not_after))
 }
 
 /// Fails unless the key belongs to the certificate.

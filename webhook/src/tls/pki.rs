@@ -14,8 +14,8 @@ use x509_parser::{extensions::GeneralName, pem::parse_x509_pem};
 
 /// Certificates are dated back this far, for machines whose clocks are behind.
 pub const BACKDATED: Span = Span::hours(1);
-/// The serving CA, the one before it and the next.
-const MAX_BUNDLE: usize = 3;
+/// How many earlier CAs a bundle keeps beside new ones: the one that serves, and the one that was to follow it.
+const MAX_KEPT: usize = 2;
 
 /// In PEM.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -108,10 +108,35 @@ pub fn inspect(pem: &str) -> Option<Facts> {
     })
 }
 
-/// `newest`, followed by the latest CAs of `old` that have not expired.
+/// Each certificate of a bundle, without whatever stands between them.
+pub fn certificates(bundle: &str) -> impl Iterator<Item = &str> {
+    const END: &str = "-----END CERTIFICATE-----";
+    let blocks = bundle.split_inclusive(END).filter(|block| block.ends_with(END));
+    blocks.filter_map(|block| Some(&block[block.rfind("-----BEGIN CERTIFICATE-----")?..]))
+}
+
+pub fn has_all(bundle: &str, needed: &str) -> bool {
+    certificates(needed).all(|certificate| bundle.contains(certificate))
+}
+
+/// `newest`, followed by the latest other CAs of `old` that have not expired.
 pub fn bundle(newest: &str, old: &str, now: Timestamp) -> String {
-    let kept = old
-        .split_inclusive("-----END CERTIFICATE-----")
-        .filter(|pem| inspect(pem.trim()).is_some_and(|facts| now < facts.not_after));
-    std::iter::once(newest).chain(kept).take(MAX_BUNDLE).flat_map(|pem| [pem.trim(), "\n"]).collect()
+    let lives = |pem: &&str| !newest.contains(pem) && inspect(pem).is_some_and(|facts| now < facts.not_after);
+    let kept = certificates(old).filter(lives).take(MAX_KEPT);
+    certificates(newest).chain(kept).flat_map(|pem| [pem, "\n"]).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn replicas_that_need_different_cas_settle_on_one_bundle() {
+        let now = Timestamp::now();
+        let ca = || Authority::new("test", now, Span(600)).unwrap().pair().certificate;
+        let (own, mounted) = (ca() + &ca(), format!("# a chain\n{}\n{}{}", ca(), ca(), ca()));
+        let both = bundle(&mounted, &bundle(&own, &mounted, now), now);
+        assert!(has_all(&both, &own) && has_all(&both, &mounted));
+        assert_eq!(certificates(&both).count(), 5);
+    }
 }

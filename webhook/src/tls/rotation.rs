@@ -16,6 +16,11 @@ use crate::api::secret_text;
 /// The most time that API servers get to load a new bundle before its certificate is served.
 const LONGEST_OVERLAP: u32 = 60;
 
+/// How long a bundle must have been published before its newest certificate is served.
+pub fn overlap(life: Span) -> Span {
+    Span((life.0 / 10).min(LONGEST_OVERLAP))
+}
+
 /// What the replicas' Secret holds.
 #[derive(Clone, Default)]
 pub struct Stock {
@@ -41,12 +46,12 @@ impl Stock {
         }})
     }
 
-    /// The next state and what the step is, if one is due. `published` says whether every webhook has `self.bundle`.
+    /// The next state and what the step is, if one is due. Every webhook has had `self.bundle` for `published_for`.
     pub fn advance(
         &self,
         names: &[String],
         life: Span,
-        published: bool,
+        published_for: Option<Span>,
         now: Timestamp,
     ) -> anyhow::Result<Option<(&'static str, Self)>> {
         // When a pair that we could serve was made, and how long it was made to last.
@@ -60,15 +65,24 @@ impl Stock {
             let authority = Authority::new(&format!("nodepool CA {}", now.as_second()), now, life)?;
             Ok((pki::bundle(&authority.pair().certificate, &self.bundle, now), authority.server(names)?))
         };
+        let promote = || {
+            (
+                "serving the next one",
+                Self { bundle: self.bundle.clone(), serving: self.next.clone(), next: Pair::default() },
+            )
+        };
         Ok(match (age(&self.serving).filter(|_| !self.bundle.is_empty()), age(&self.next)) {
+            // Its CA is in the bundle already, which a new one's would not be.
+            (None, Some(_)) if !self.bundle.is_empty() => Some(promote()),
             (None, _) => {
                 let (bundle, serving) = issue()?;
                 Some(("issued a new one", Self { bundle, serving, next: Pair::default() }))
             }
-            (Some(_), Some((waited, life))) if published && waited.0 >= (life.0 / 10).min(LONGEST_OVERLAP) => Some((
-                "serving the next one",
-                Self { bundle: self.bundle.clone(), serving: self.next.clone(), next: Pair::default() },
-            )),
+            (Some((_, serving_life)), Some((_, next_life)))
+                if published_for >= Some(overlap(next_life.min(serving_life))) =>
+            {
+                Some(promote())
+            }
             (Some((served, life)), None) if served.0 >= life.0 / 3 * 2 => {
                 let (bundle, next) = issue()?;
                 Some(("added the next CA to the bundle", Self { bundle, serving: self.serving.clone(), next }))
@@ -84,32 +98,33 @@ mod tests {
 
     const LIFE: Span = Span(3000);
 
-    fn step(stock: &Stock, name: &str, published: bool, seconds: u32) -> Option<Stock> {
+    fn step(stock: &Stock, name: &str, published_for: Option<u32>, seconds: u32) -> Option<Stock> {
         let now = Span(seconds).after("2030-01-01T00:00:00Z".parse().unwrap());
-        stock.advance(&[name.into()], LIFE, published, now).unwrap().map(|(_, next)| next)
+        stock.advance(&[name.into()], LIFE, published_for.map(Span), now).unwrap().map(|(_, next)| next)
     }
 
     #[test]
     fn a_new_certificate_is_served_only_after_its_ca_has_been_published_for_a_while() {
-        let first = step(&Stock::default(), "a", false, 0).unwrap();
-        assert!(step(&first, "a", true, 1999).is_none());
+        let first = step(&Stock::default(), "a", None, 0).unwrap();
+        assert!(step(&first, "a", Some(600), 1999).is_none());
 
-        let staged = step(&first, "a", true, 2000).unwrap();
+        let staged = step(&first, "a", Some(600), 2000).unwrap();
         assert!(
             staged.serving == first.serving && staged.bundle.ends_with(&first.bundle) && staged.bundle != first.bundle
         );
-        assert!(step(&staged, "a", true, 2059).is_none());
-        assert!(step(&staged, "a", false, 2500).is_none());
+        assert!(step(&staged, "a", Some(59), 2500).is_none());
+        assert!(step(&staged, "a", None, 2500).is_none());
 
-        let promoted = step(&staged, "a", true, 2060).unwrap();
+        let promoted = step(&staged, "a", Some(60), 2060).unwrap();
         assert!(promoted.serving == staged.next && promoted.bundle == staged.bundle);
+        assert!(step(&staged, "a", None, 3001).unwrap().serving == staged.next, "the old one has expired");
     }
 
     #[test]
     fn a_certificate_that_is_expired_or_for_another_name_is_replaced_at_once() {
-        let first = step(&Stock::default(), "a", false, 0).unwrap();
-        assert!(step(&first, "127.0.0.1", true, 1).unwrap().serving != first.serving);
-        let renewed = step(&first, "a", true, 3001).unwrap();
+        let first = step(&Stock::default(), "a", None, 0).unwrap();
+        assert!(step(&first, "127.0.0.1", Some(600), 1).unwrap().serving != first.serving);
+        let renewed = step(&first, "a", Some(600), 3001).unwrap();
         assert!(renewed.serving != first.serving && !renewed.bundle.contains(&first.bundle));
     }
 }
