@@ -8,3 +8,4 @@ resources:
 - deployment.yaml
 - policies.yaml
 - webhooks.yaml
+- version.yaml

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use nodepool::{
     Span,
     api::{Pool, PoolSpec, Subject},
@@ -11,21 +11,15 @@ use nodepool::{
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::init;
+use super::{
+    init,
+    manifests::{self, NAMESPACE},
+    replicas,
+};
 use crate::{
     cluster::{Cluster, Flags, Url},
     console::{self, Progress},
 };
-
-/// In the order of applying: the webhooks come last, once there is something to answer them.
-const MANIFESTS: [&str; 6] = [
-    include_str!("../../../../manifests/base/namespace.yaml"),
-    include_str!("../../../../manifests/base/crds.yaml"),
-    include_str!("../../../../manifests/base/rbac.yaml"),
-    include_str!("../../../../manifests/base/deployment.yaml"),
-    include_str!("../../../../manifests/base/policies.yaml"),
-    include_str!("../../../../manifests/base/webhooks.yaml"),
-];
 
 /// Install or upgrade nodepool in the cluster
 #[derive(clap::Args)]
@@ -55,7 +49,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<()> {
-        let mut objects = manifests(self.image.as_deref())?;
+        let mut objects = with_image(self.image.as_deref())?;
         if self.dry_run {
             objects.extend(self.example.then(init::starter).transpose()?);
             return console::print(match self.output.as_deref() {
@@ -65,27 +59,43 @@ impl Args {
         }
         let cluster = Cluster::connect(flags)?;
         let deadline = Instant::now() + self.timeout.into();
+        let running = manifests::find(&cluster, &manifests::deployment()).await;
+        let running = running.context("installing takes a cluster admin")?;
+        if let Some(release) = running.as_ref().and_then(manifests::helm_release) {
+            bail!("nodepool is managed here by the Helm release {release:?}; change it with `helm upgrade`");
+        }
         for object in &objects {
-            apply(&cluster, object).await?;
+            // Applying to what an uninstall is still removing would succeed, and be lost.
+            while manifests::is_deleting(&apply(&cluster, object).await?) {
+                let name = manifests::name(object);
+                ensure!(
+                    Instant::now() < deadline,
+                    "{name} is still being deleted; finish `kubectl nodepool uninstall` first"
+                );
+                sleep(Duration::from_secs(1)).await;
+            }
+            // So a new image that does not start leaves the old replicas with the configuration that they know.
+            if object["kind"] == "Deployment" && running.is_some() {
+                until(deadline, async || rolled_out(&cluster).await).await?;
+            }
         }
-        for deployment in objects.iter().filter(|object| object["kind"] == "Deployment") {
-            until(deadline, async || rolled_out(&cluster, deployment).await).await?;
-        }
+        until(deadline, async || rolled_out(&cluster).await).await?;
         until(deadline, async || serves(&cluster).await).await?;
         console::line("nodepool is installed")?;
         if self.example { create_example(&cluster, deadline).await } else { Ok(()) }
     }
 }
 
-fn manifests(image: Option<&str>) -> Result<Vec<Value>> {
-    let mut objects = Vec::new();
-    for text in MANIFESTS {
-        objects.extend(documents::read("the manifests", text.as_bytes())?.into_iter().map(|document| document.value));
-    }
+fn with_image(image: Option<&str>) -> Result<Vec<Value>> {
+    let mut objects = manifests::all()?;
     let Some(image) = image else {
         console::warn("the Deployment's image is a placeholder; give yours with --image");
         return Ok(objects);
     };
+    ensure!(
+        !image.is_empty() && !image.contains(char::is_whitespace),
+        "{image:?} is not the name of an image; write --image REGISTRY/NAME:TAG"
+    );
     for deployment in objects.iter_mut().filter(|object| object["kind"] == "Deployment") {
         deployment["spec"]["template"]["spec"]["containers"][0]["image"] = image.into();
     }
@@ -110,20 +120,22 @@ async fn until(deadline: Instant, check: impl AsyncFn() -> Result<()>) -> Result
     }
 }
 
-async fn rolled_out(cluster: &Cluster, deployment: &Value) -> Result<()> {
-    let live = cluster.get(&Url::object(deployment)).await?;
+async fn rolled_out(cluster: &Cluster) -> Result<()> {
+    let live = cluster.get(&manifests::deployment()).await?;
     let (status, wanted) = (&live["status"], &live["spec"]["replicas"]);
     let counts_match =
         ["replicas", "updatedReplicas", "availableReplicas"].iter().all(|count| status[count] == *wanted);
-    if !counts_match || status["observedGeneration"] != live["metadata"]["generation"] {
-        bail!("the webhook is not rolled out; see `kubectl get pods -n {}`", super::NAMESPACE);
+    if counts_match && status["observedGeneration"] == live["metadata"]["generation"] {
+        return Ok(());
     }
-    Ok(())
+    let pods = replicas::list(cluster).await?;
+    let why = pods.iter().find_map(replicas::obstacle).map(|why| format!(" ({why})")).unwrap_or_default();
+    bail!("the webhook is not rolled out{why}; see `kubectl get pods -n {NAMESPACE}`")
 }
 
 /// A dry run goes through the CRD, the webhook's Service and its certificate.
-async fn serves(cluster: &Cluster) -> Result<()> {
-    let probe = Pool::new(&names::node_id("install-probe", rand::random()), PoolSpec::default()).manifest();
+pub async fn serves(cluster: &Cluster) -> Result<()> {
+    let probe = Pool::new(&names::node_id("probe", rand::random()), PoolSpec::default()).manifest();
     cluster.create(&Url::of(&object::pools(), None).with("dryRun", "All"), &probe).await?;
     Ok(())
 }

@@ -1,13 +1,14 @@
-use anyhow::Result;
-use nodepool::{json::Json, object};
+use anyhow::{Context, Result, bail};
+use nodepool::{json::Json, keys};
 use serde_json::json;
 
+use super::manifests::{NAMESPACE, VERSION, find};
 use crate::{
     cluster::{Cluster, Flags, Url},
     console,
 };
 
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub const MEND_SKEW: &str = "use the matching plugin, or upgrade with `kubectl nodepool install`";
 
 /// Print the versions of the plugin and of the install
 #[derive(clap::Args)]
@@ -28,7 +29,8 @@ impl Args {
         let server = if self.client {
             None
         } else {
-            installed(flags).await.inspect_err(|error| console::warn(format!("{error:#}"))).ok()
+            let read = async { installed(&Cluster::connect(flags)?).await };
+            read.await.inspect_err(|error| console::warn(format!("{error:#}"))).ok()
         };
         let versions = json!({"client": VERSION, "server": server});
         match self.output.as_deref() {
@@ -39,22 +41,23 @@ impl Args {
                 server.iter().try_for_each(|server| console::line(format!("Server: {server}")))?;
             }
         }
-        if server.is_some_and(|server| server != VERSION) {
-            console::warn(
-                "the plugin and the install differ; use the matching plugin, or upgrade with `kubectl nodepool install`",
-            );
+        if let Some(server) = server.filter(|server| server != VERSION) {
+            console::warn(format!("the plugin is {VERSION} and the install is {server}; {MEND_SKEW}"));
         }
         Ok(())
     }
 }
 
-async fn installed(flags: &Flags) -> Result<String> {
-    let url = Url::of(&object::resource("apps/v1", "Deployment"), Some(super::NAMESPACE)).join(super::DEPLOYMENT);
-    match Cluster::connect(flags)?.get(&url).await {
-        Ok(deployment) => Ok(deployment.label("app.kubernetes.io/version").unwrap_or("unknown").to_owned()),
-        Err(error) if error.is_not_found() => {
-            anyhow::bail!("nodepool is not installed here; see `kubectl nodepool install --help`")
+pub async fn installed(cluster: &Cluster) -> Result<String> {
+    match cluster.get(&Url::core("ConfigMap", NAMESPACE).join("nodepool-version")).await {
+        Ok(stamp) => Ok(stamp["data"]["version"].some_text().unwrap_or("unknown").to_owned()),
+        // Without the install's RBAC rules an ordinary user is forbidden, so the answer alone does not tell.
+        Err(error)
+            if error.code().is_some()
+                && matches!(find(cluster, &Url::raw("/apis").join(keys::GROUP)).await, Ok(None)) =>
+        {
+            bail!("nodepool is not installed here; see `kubectl nodepool install --help`")
         }
-        Err(error) => Err(anyhow::Error::new(error).context("cannot read the install's version")),
+        Err(error) => Err(error).context("cannot read the install's version"),
     }
 }

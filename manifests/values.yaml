@@ -1,0 +1,32 @@
+# The webhook's image, as REGISTRY/NAME:TAG. None is published: docs/install.md says how to build one.
+image: ""
+imagePullPolicy: IfNotPresent
+# As in a pod: [{name: SECRET}], of Secrets in nodepool-system.
+imagePullSecrets: []
+replicas: 2
+# Merged over those of base/deployment.yaml.
+resources: {}
+
+# As in a pod. Constraints given here replace the spread over hosts.
+nodeSelector: {}
+tolerations: []
+affinity: {}
+topologySpreadConstraints: []
+podLabels: {}
+podAnnotations: {}
+
+# More variables, as in a container. docs/operating.md lists the webhook's.
+env: []
+
+tls:
+  # A Secret in nodepool-system with tls.crt, tls.key and ca.crt, such as cert-manager makes, for the name
+  # nodepool-webhook.nodepool-system.svc. With none, the webhook makes and rotates its own certificate.
+  secretName: ""
+
+monitoring:
+  # A PodMonitor and a PrometheusRule; these need the Prometheus operator.
+  prometheus: false
+  # The dashboard, in a ConfigMap that Grafana's sidecar finds.
+  grafana: false
+  # For the PodMonitor and the PrometheusRule, if Prometheus selects by label.
+  labels: {}

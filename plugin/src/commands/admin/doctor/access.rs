@@ -1,0 +1,126 @@
+//! Rights that reach past admission. The API server is asked, so that every authorizer and aggregated role counts.
+
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use nodepool::{
+    access,
+    api::{Pool, Subject, SubjectKind},
+    catalog::Offer,
+    json::Json,
+    keys, object,
+};
+use serde_json::{Value, json};
+
+use super::Report;
+use crate::{
+    cluster::{Answer, Cluster, Url},
+    commands::admin::manifests::{NAMESPACE, RBAC, WEBHOOK, name},
+    nodes::Site,
+};
+
+const EVERYONE: [&str; 3] = ["system:authenticated", "system:unauthenticated", "system:serviceaccounts"];
+
+/// Each right, as the attributes of an access review, with what it lets one do.
+fn risky_rights(namespace: &str) -> [(Value, &'static str); 8] {
+    let here = |verb, resource: &str, subresource| {
+        let (resource, group) = resource.split_once('.').unwrap_or((resource, ""));
+        json!({"namespace": namespace, "verb": verb, "group": group, "resource": resource, "subresource": subresource})
+    };
+    let token = json!({"namespace": NAMESPACE, "verb": "create", "resource": "serviceaccounts", "subresource": "token", "name": WEBHOOK});
+    [
+        (here("get", "secrets", ""), "read other nodes' keys in Secrets"),
+        (here("list", "secrets", ""), "read other nodes' keys in Secrets"),
+        (here("get", "pods", "log"), "read other nodes' logs"),
+        (here("get", "virtualmachineinstances.subresources.kubevirt.io", "console"), "open other VMs' consoles"),
+        (here("impersonate", "serviceaccounts", ""), "act as a node's ServiceAccount"),
+        (
+            json!({"namespace": namespace, "verb": "patch", "resource": "namespaces", "name": namespace}),
+            "turn the webhook off by relabelling the namespace",
+        ),
+        (json!({"namespace": NAMESPACE, "verb": "create", "resource": "pods"}), "act as the keeper"),
+        (token, "act as the keeper"),
+    ]
+}
+
+pub async fn risks(site: &Site) -> Result<Report> {
+    let mut report = Report::default();
+    // With no labels a pool has no nodes to keep apart, and its namespace is under plain RBAC by design.
+    for pool in site.pools.iter().filter(|pool| !pool.spec.labels.is_empty() && !pool.is_deleting()) {
+        open_privilege(pool, &mut report);
+        let subjects = subjects(&site.cluster, pool).await?;
+        let found = stream::iter(&subjects).map(|subject| abilities(&site.cluster, pool, subject));
+        for (subject, abilities) in subjects.iter().zip(found.buffered(2).try_collect::<Vec<_>>().await?) {
+            if !abilities.is_empty() {
+                report.warn(
+                    format!("in pool {:?}, {subject} is no admin and yet can {}", pool.name(), abilities.join(", ")),
+                    format!(
+                        "take the right away (see `kubectl get rolebindings,clusterrolebindings -n {} -o wide`), or list them in spec.admins",
+                        pool.namespace()
+                    ),
+                );
+            }
+        }
+    }
+    Ok(report.or_ok("nobody who uses a pool, or is bound in its namespace, can reach past admission"))
+}
+
+fn open_privilege(pool: &Pool, report: &mut Report) {
+    let everyone = |subjects: &[Subject]| {
+        subjects.iter().any(|it| it.kind == SubjectKind::Group && EVERYONE.contains(&it.name.as_str()))
+    };
+    for label in pool.spec.labels.iter().filter(|label| Offer::new(pool, label).is_privileged()) {
+        if everyone(&pool.spec.users) && (label.users.is_empty() || everyone(&label.users)) {
+            report.warn(
+                format!(
+                    "the privileged label {:?} of pool {:?} makes everyone root on a host",
+                    label.name,
+                    pool.name()
+                ),
+                "give the label `users` of its own",
+            );
+        }
+    }
+}
+
+/// The pool's users, and whoever has a binding in its namespace that the keeper did not make.
+async fn subjects(cluster: &Cluster, pool: &Pool) -> Answer<Vec<Subject>> {
+    let bindings = cluster.list(&Url::of(&object::resource(RBAC, "RoleBinding"), Some(pool.namespace()))).await?;
+    let standing = [access::KEEPER, access::USERS, access::ADMINS].map(|standing| standing.name);
+    let foreign = bindings.iter().filter(|it| it.label(keys::NODE).is_none() && !standing.contains(&name(it)));
+    let bound = foreign.flat_map(|binding| binding["subjects"].items());
+    let mut subjects = pool.spec.users.clone();
+    subjects.extend(bound.filter_map(|subject| serde_json::from_value(subject.clone()).ok()));
+    subjects.sort_by_cached_key(Subject::to_string);
+    subjects.dedup_by_key(|subject| subject.to_string());
+    Ok(subjects)
+}
+
+async fn abilities(cluster: &Cluster, pool: &Pool, subject: &Subject) -> Answer<Vec<&'static str>> {
+    let administer =
+        json!({"namespace": pool.namespace(), "verb": "administer", "group": keys::GROUP, "resource": "nodes"});
+    if may(cluster, subject, &administer).await? {
+        return Ok(Vec::new());
+    }
+    let rights = risky_rights(pool.namespace());
+    let answers = try_join_all(rights.iter().map(|(right, _)| may(cluster, subject, right))).await?;
+    let mut abilities: Vec<_> =
+        rights.iter().zip(answers).filter(|(_, allowed)| *allowed).map(|(it, _)| it.1).collect();
+    abilities.dedup();
+    Ok(abilities)
+}
+
+async fn may(cluster: &Cluster, subject: &Subject, right: &Value) -> Answer<bool> {
+    let (name, namespace) = (&subject.name, &subject.namespace);
+    let (user, mut groups) = match subject.kind {
+        SubjectKind::User => (name.clone(), Vec::new()),
+        SubjectKind::Group => (String::new(), vec![name.clone()]),
+        SubjectKind::ServiceAccount => (
+            format!("system:serviceaccount:{namespace}:{name}"),
+            vec!["system:serviceaccounts".into(), format!("system:serviceaccounts:{namespace}")],
+        ),
+    };
+    groups.push("system:authenticated".into());
+    let spec = json!({"user": user, "groups": groups, "resourceAttributes": right});
+    let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec});
+    Ok(cluster.create(&Url::collection_of(&review), &review).await?["status"]["allowed"] == true)
+}

@@ -1,0 +1,182 @@
+//! Checks of the install itself.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, future::join_all, stream};
+use jiff::Timestamp;
+use nodepool::{Span, json::Json};
+use serde_json::Value;
+use tokio::time::{sleep, timeout};
+
+use super::{LOGS, Report, Status};
+use crate::{
+    cluster::{Answer, Cluster, Url},
+    commands::admin::{
+        manifests::{self, NAMESPACE, VERSION, WEBHOOK, find, name},
+        replicas::{self, Scrape},
+        version,
+    },
+    nodes::CONCURRENCY,
+};
+
+const REINSTALL: &str = "run `kubectl nodepool install --image IMAGE` again, or `helm upgrade` if Helm installed it";
+/// Our own certificates and cert-manager's are by default replaced weeks before this.
+const EXPIRY_NOTICE: Span = Span::hours(7 * 24);
+/// The keeper renews its Lease every two seconds.
+const RENEWAL_PATIENCE: u32 = 8;
+/// A firewall between the API server and the pods drops packets rather than refuse them.
+const SCRAPE_PATIENCE: Duration = Duration::from_secs(15);
+
+/// The manifests that `keep` picks, each with the object that the cluster has for it.
+async fn live(cluster: &Cluster, keep: impl Fn(&str) -> bool) -> Result<Vec<(Value, Option<Value>)>> {
+    let wanted = manifests::all()?.into_iter().filter(|manifest| keep(manifest["kind"].text()));
+    let pair = async |manifest: Value| -> Answer<_> {
+        let found = find(cluster, &Url::object(&manifest)).await?;
+        Ok((manifest, found))
+    };
+    Ok(stream::iter(wanted).map(pair).buffered(CONCURRENCY).try_collect().await?)
+}
+
+async fn webhooks(cluster: &Cluster) -> Result<Vec<Value>> {
+    let configurations = live(cluster, |kind| kind.ends_with("WebhookConfiguration")).await?;
+    Ok(configurations
+        .into_iter()
+        .filter_map(|(_, found)| found)
+        .flat_map(|it| it["webhooks"].items().to_vec())
+        .collect())
+}
+
+/// Whether the webhook is reached by URL, as a process outside the cluster is.
+async fn runs_outside(cluster: &Cluster) -> Result<bool> {
+    Ok(webhooks(cluster).await?.iter().any(|webhook| webhook["clientConfig"]["url"].is_string()))
+}
+
+pub async fn objects(cluster: &Cluster) -> Result<Report> {
+    let (mut report, outside) = (Report::default(), runs_outside(cluster).await?);
+    let objects =
+        live(cluster, |kind| !outside || !["Deployment", "Service", "PodDisruptionBudget"].contains(&kind)).await?;
+    for (manifest, found) in &objects {
+        let what = format!("the {} {}", manifest["kind"].text(), name(manifest));
+        let Some(found) = found else {
+            report.fail(format!("{what} is missing"), REINSTALL);
+            continue;
+        };
+        for wanted in manifest["webhooks"].items() {
+            let (name, policy) = (wanted["name"].text(), &wanted["failurePolicy"]);
+            match found["webhooks"].items().iter().find(|webhook| webhook["name"] == name) {
+                None => report.fail(format!("{what} lacks the webhook {name}"), REINSTALL),
+                Some(webhook) if policy == "Fail" && webhook["failurePolicy"] != *policy => {
+                    report.fail(format!("{name} in {what} fails open, so an outage lets anything in"), REINSTALL);
+                }
+                Some(_) => {}
+            }
+        }
+    }
+    Ok(report.or_ok(format!("all {} objects are there", objects.len())))
+}
+
+pub async fn version(cluster: &Cluster) -> Result<Report> {
+    let mut report = Report::default();
+    match version::installed(cluster).await {
+        Ok(installed) if installed == VERSION => {}
+        Ok(installed) => {
+            report.warn(format!("the plugin is {VERSION} and the install is {installed}"), version::MEND_SKEW);
+        }
+        Err(error) => report.warn(format!("{error:#}"), REINSTALL),
+    }
+    Ok(report.or_ok(format!("the plugin and the install are {VERSION}")))
+}
+
+/// Each running replica's name, and its metrics if they can be had.
+async fn scrapes(cluster: &Cluster, pods: &[Value]) -> Vec<(String, Result<Scrape>)> {
+    let running = pods.iter().filter(|pod| pod["status"]["containerStatuses"][0]["state"]["running"].is_object());
+    let scrape = async |pod| timeout(SCRAPE_PATIENCE, Scrape::of(cluster, pod)).await?;
+    join_all(running.map(async |pod| (name(pod).to_owned(), scrape(pod).await))).await
+}
+
+pub async fn replicas(cluster: &Cluster) -> Result<Report> {
+    let mut report = Report::default();
+    if runs_outside(cluster).await? {
+        return Ok(report.or_ok("the webhook runs outside the cluster"));
+    }
+    let pods = replicas::list(cluster).await?;
+    let obstacles: Vec<_> = pods.iter().filter_map(replicas::obstacle).collect();
+    let ready = pods.len() - obstacles.len();
+    let scale = format!("kubectl -n {NAMESPACE} scale deployment {WEBHOOK} --replicas=2");
+    match pods.len() {
+        0 => report.fail(
+            "the webhook has no pod, so nothing can start in any pool",
+            format!("`{scale}`; if it wants two already, see `kubectl -n {NAMESPACE} get events`"),
+        ),
+        1 => report.warn("with one replica, nothing can start in any pool while it restarts", scale),
+        _ => {}
+    }
+    for obstacle in obstacles {
+        let status = if ready == 0 { Status::Failed } else { Status::Warning };
+        report.add(status, obstacle, format!("see `kubectl -n {NAMESPACE} describe pods` and `{LOGS}`"));
+    }
+    let installed = version::installed(cluster).await.ok();
+    for (pod, scrape) in scrapes(cluster, &pods).await {
+        let Ok(scrape) = scrape else { continue };
+        if let Some((runs, installed)) = scrape.version().zip(installed.as_deref()).filter(|(a, b)| a != b) {
+            let message = format!("{pod} runs {runs} under the manifests of {installed}");
+            report.warn(message, format!("build the image of {installed}, and {REINSTALL}"));
+        }
+        if let Some(age) = scrape.value::<f64>("nodepool_cache_age_seconds").filter(|age| *age > 10.0) {
+            report.warn(format!("a watch of {pod} has been broken for {age:.0}s"), format!("see why in `{LOGS}`"));
+        }
+    }
+    Ok(report.or_ok(format!("{ready} are ready")))
+}
+
+pub async fn certificates(cluster: &Cluster) -> Result<Report> {
+    let mut report = Report::default();
+    let bare = webhooks(cluster).await?.iter().filter(|webhook| webhook["clientConfig"]["caBundle"].is_blank()).count();
+    if bare > 0 {
+        report.fail(
+            format!("{bare} webhooks have no caBundle"),
+            format!("a running replica writes it, from ca.crt if the certificate is mounted; see `{LOGS}`"),
+        );
+    }
+    let renew = format!("renew a mounted one; nodepool's own is replaced by a running replica, so see `{LOGS}`");
+    let (now, mut soonest) = (Timestamp::now(), None);
+    for (pod, scrape) in scrapes(cluster, &replicas::list(cluster).await?).await {
+        let seconds = scrape.map(|it| it.value("nodepool_certificate_expiry_timestamp_seconds").filter(|at| *at > 0));
+        match seconds.map(|seconds| Timestamp::from_second(seconds?).ok()) {
+            Err(error) => report.add(
+                Status::Skipped,
+                format!("cannot ask {pod} about its certificate: {error:#}"),
+                "let the API server reach port 8080 of the webhook's pods",
+            ),
+            Ok(None) => report.fail(format!("{pod} has no usable certificate"), &renew),
+            Ok(Some(at)) if at <= now => report.fail(format!("the certificate of {pod} expired at {at}"), &renew),
+            Ok(Some(at)) if at < EXPIRY_NOTICE.after(now) => {
+                report.warn(format!("the certificate of {pod} expires at {at}"), &renew);
+            }
+            Ok(Some(at)) => soonest = Some(at.min(soonest.unwrap_or(at))),
+        }
+    }
+    Ok(report.or_ok(match soonest {
+        Some(at) => format!("the CA is published, and the certificate lasts until {at}"),
+        None => "the CA is published; there is no pod to ask about its certificate".into(),
+    }))
+}
+
+/// Watches for a renewal instead of reading its time, which would take two clocks to agree.
+pub async fn keeper(cluster: &Cluster) -> Result<Report> {
+    let (mut report, url) = (Report::default(), manifests::lease());
+    let first = find(cluster, &url).await?.unwrap_or_default();
+    for _ in 0..RENEWAL_PATIENCE * 2 {
+        sleep(Duration::from_millis(500)).await;
+        let lease = find(cluster, &url).await?.unwrap_or_default();
+        if let Some(holder) = lease["spec"]["holderIdentity"].some_text().filter(|_| lease["spec"] != first["spec"]) {
+            return Ok(report.or_ok(format!("{} holds the Lease", holder.split('_').next().unwrap_or(holder))));
+        }
+    }
+    report.fail(
+        format!("nobody renewed the Lease in {RENEWAL_PATIENCE}s, so no gate opens and no lease ends"),
+        format!("a ready replica takes it over within 20s; if none does, see `{LOGS}`"),
+    );
+    Ok(report)
+}

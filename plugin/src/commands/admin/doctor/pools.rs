@@ -1,0 +1,162 @@
+//! Checks of the pools, and of what they rely on.
+
+use anyhow::Result;
+use futures::{StreamExt, stream};
+use nodepool::{
+    api::Pool,
+    catalog::KUBEVIRT_ACCOUNTS,
+    json::Json,
+    keys,
+    kinds::{NodeType, sandbox::furniture::POD_SECURITY_LABEL},
+    object,
+};
+use serde_json::json;
+
+use super::{LOGS, Report};
+use crate::{
+    cluster::{Cluster, Url},
+    commands::admin::{
+        install,
+        manifests::{self, find, find_all, is_deleting, name},
+    },
+    nodes::{CONCURRENCY, Site},
+};
+
+pub async fn admission(site: &Site) -> Result<Report> {
+    let mut report = Report::default();
+    match install::serves(&site.cluster).await {
+        Err(error) if error.to_string().contains("failed calling webhook") => {
+            let text = error.to_string();
+            report.fail(
+                format!("a dry run failed: {}", text.rsplit("The API server said: ").next().unwrap_or_default()),
+                "mend the replicas and certificates first; then let the API server reach port 8443 of the webhook's pods",
+            );
+            return Ok(report);
+        }
+        outcome => outcome?,
+    }
+    let ready: Vec<_> = site.pools.iter().filter(|pool| pool.is_ready() && !pool.is_deleting()).collect();
+    let tries = stream::iter(&ready).map(async |pool| (pool, try_pod(&site.cluster, pool).await));
+    for (pool, answer) in tries.buffered(CONCURRENCY).collect::<Vec<_>>().await {
+        if !answer.contains("has no label") {
+            report.fail(
+                format!("the webhook did not judge a trial pod in pool {:?}: {answer}", pool.name()),
+                format!("see that the namespace {} has the label {}, and `{LOGS}`", pool.namespace(), keys::POOL),
+            );
+        }
+    }
+    Ok(report.or_ok("dry runs are answered, for a Pool and in each ready pool"))
+}
+
+/// No pool can have this label, so the answer is ours whatever other policies the cluster has.
+async fn try_pod(cluster: &Cluster, pool: &Pool) -> String {
+    let metadata = json!({"name": "nodepool-doctor", "labels": {keys::LABEL: "nodepool.probe"}});
+    let pod =
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [{"name": "probe"}]}});
+    let answer = cluster.create(&Url::core("Pod", pool.namespace()).with("dryRun", "All"), &pod).await;
+    answer.map_or_else(|error| error.to_string(), |_| "it was let in".into())
+}
+
+pub async fn health(site: &Site) -> Result<Report> {
+    let mut report = Report::default();
+    for pool in &site.pools {
+        let (name, describe) = (pool.name(), format!("kubectl describe pools.{} {}", keys::GROUP, pool.name()));
+        match pool.ready_condition() {
+            _ if pool.is_deleting() => report.warn(
+                format!("pool {name:?} is being deleted"),
+                format!("with a keeper this ends within two minutes; else see `{LOGS}`"),
+            ),
+            None => report.fail(format!("the keeper has not set pool {name:?} up"), format!("see `{LOGS}`")),
+            Some(ready) if !pool.is_ready() => report.fail(
+                format!("pool {name:?} is not ready: {}", ready.message),
+                format!("remove that cause, and the keeper tries again; follow it with `{describe}`"),
+            ),
+            Some(_) => {}
+        }
+        for label in pool.status.labels.iter().filter(|label| !label.problem.is_empty()) {
+            report.warn(
+                format!("label {:?} of pool {name:?} cannot start: {}", label.name, label.problem),
+                format!("remove that cause, or change the label with `kubectl edit pools.{} {name}`", keys::GROUP),
+            );
+        }
+    }
+    let is_pool = |name: &str| site.pools.iter().any(|pool| pool.name() == name);
+    for quota in site.quotas().await? {
+        for pool in quota.spec.pools.iter().filter(|pool| !is_pool(pool)) {
+            report.warn(
+                format!("PoolQuota {:?} names the pool {pool:?}, which does not exist", quota.name()),
+                format!("kubectl edit poolquotas.{} {}", keys::GROUP, quota.name()),
+            );
+        }
+    }
+    match site.cluster.list(&manifests::namespaces()).await {
+        // An ordinary user still learns of the pools themselves.
+        Err(error) if error.is_forbidden() => {}
+        namespaces => namespaces?.iter().filter(|it| !is_deleting(it)).for_each(|it| stray(it, is_pool, &mut report)),
+    }
+    Ok(report.or_ok(match site.pools.len() {
+        0 => "there is none yet; start with `kubectl nodepool init`".into(),
+        count => format!("{count} of {count} are ready"),
+    }))
+}
+
+fn stray(namespace: &serde_json::Value, is_pool: impl Fn(&str) -> bool, report: &mut Report) {
+    let name = name(namespace);
+    match (namespace.label(keys::POOL), namespace.annotation(keys::POD_SECURITY_WAS)) {
+        (Some(pool), _) if !is_pool(pool) => report.fail(
+            format!(
+                "the namespace {name} is marked for the pool {pool:?}, which does not exist, so it denies every pod"
+            ),
+            format!(
+                "create that pool again, or check its Pod Security level and `kubectl label namespace {name} {}-`",
+                keys::POOL
+            ),
+        ),
+        (None, Some(was)) if namespace.label(POD_SECURITY_LABEL) == Some("privileged") => report.fail(
+            format!("the namespace {name} has Pod Security relaxed for a pool, and the webhook is off there"),
+            format!(
+                "kubectl label namespace {name} --overwrite {POD_SECURITY_LABEL}={}",
+                Some(was).filter(|was| *was == "restricted").unwrap_or("baseline")
+            ),
+        ),
+        _ => {}
+    }
+}
+
+pub async fn kubevirt(site: &Site) -> Result<Report> {
+    let (mut report, cluster) = (Report::default(), &site.cluster);
+    let needs_it =
+        |pool: &Pool| pool.spec.labels.iter().any(|it| matches!(it.node_type(), NodeType::Vm | NodeType::Cluster));
+    let needy: Vec<_> =
+        site.pools.iter().filter(|pool| needs_it(pool)).map(|pool| format!("{:?}", pool.name())).collect();
+    if needy.is_empty() {
+        return Ok(report.or_ok("no label needs it"));
+    }
+    if find(cluster, &Url::raw("/apis/kubevirt.io/v1")).await?.is_none() {
+        report.fail(
+            format!("KubeVirt is not installed, and pool {} offers VMs or clusters", needy.join(", ")),
+            "install KubeVirt, and nodepool notices it with no restart; or remove those labels",
+        );
+        return Ok(report);
+    }
+    if let Err(error) = cluster.get(&Url::raw("/apis/subresources.kubevirt.io/v1")).await {
+        report.fail(
+            format!("KubeVirt's virt-api does not answer, so nobody can enter a VM: {error}"),
+            "see `kubectl get apiservice v1.subresources.kubevirt.io`, and virt-api's pods",
+        );
+    }
+    for operator in find_all(cluster, &Url::of(&object::resource("kubevirt.io/v1", "KubeVirt"), None)).await? {
+        let account = format!("system:serviceaccount:{}:kubevirt-controller", operator["metadata"]["namespace"].text());
+        let deployment = find(cluster, &manifests::deployment()).await?.unwrap_or_default();
+        let configured = deployment["spec"]["template"]["spec"]["containers"].to_string().contains(&account);
+        if !configured && !KUBEVIRT_ACCOUNTS.contains(&account.as_str()) {
+            report.fail(
+                format!(
+                    "the webhook does not know KubeVirt's account {account}, and takes launcher pods for users' own"
+                ),
+                "name that account, and CDI's, in NODEPOOL_KUBEVIRT_ACCOUNTS on the webhook's Deployment",
+            );
+        }
+    }
+    Ok(report.or_ok("its APIs answer"))
+}

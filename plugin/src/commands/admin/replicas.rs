@@ -1,0 +1,49 @@
+//! The webhook's pods, and what they say of themselves.
+
+use http_body_util::BodyExt;
+use nodepool::json::Json;
+use serde_json::Value;
+
+use super::manifests::{NAMESPACE, WEBHOOK, is_deleting, name};
+use crate::cluster::{Answer, Cluster, Url};
+
+/// Those that are not on their way out.
+pub async fn list(cluster: &Cluster) -> Answer<Vec<Value>> {
+    let mut pods =
+        cluster.list(&Url::core("Pod", NAMESPACE).labelled(format!("app.kubernetes.io/name={WEBHOOK}"))).await?;
+    pods.retain(|pod| !is_deleting(pod));
+    Ok(pods)
+}
+
+/// Why a replica does not serve, if it does not.
+pub fn obstacle(pod: &Value) -> Option<String> {
+    let condition = |kind: &str| pod["status"]["conditions"].items().iter().find(|it| it["type"] == kind);
+    if condition("Ready").is_some_and(|ready| ready["status"] == "True") {
+        return None;
+    }
+    let waiting = &pod["status"]["containerStatuses"][0]["state"]["waiting"];
+    let unscheduled = condition("PodScheduled").and_then(|it| it["message"].some_text());
+    let why = [unscheduled, waiting["reason"].some_text(), waiting["message"].some_text()];
+    let why: Vec<_> = std::iter::once("is not ready").chain(why.into_iter().flatten()).collect();
+    Some(format!("{} {}", name(pod), why.join(": ")))
+}
+
+/// A replica's metrics, read through the API server.
+pub struct Scrape(String);
+
+impl Scrape {
+    pub async fn of(cluster: &Cluster, pod: &Value) -> anyhow::Result<Self> {
+        let url = Url::core("Pod", NAMESPACE).join(&format!("{}:8080", name(pod))).join("proxy").join("metrics");
+        let body = cluster.stream(&url).await?.collect().await?.to_bytes();
+        Ok(Self(String::from_utf8_lossy(&body).into_owned()))
+    }
+
+    /// The value of a metric that has no labels.
+    pub fn value<T: std::str::FromStr>(&self, metric: &str) -> Option<T> {
+        self.0.lines().find_map(|line| line.strip_prefix(metric)?.strip_prefix(' ')?.parse().ok())
+    }
+
+    pub fn version(&self) -> Option<&str> {
+        self.0.lines().find_map(|line| line.strip_prefix("nodepool_build_info{version=\"")?.split('"').next())
+    }
+}

@@ -1,0 +1,195 @@
+//! What is left to do, decided from a survey alone.
+
+use anyhow::{Context, Result};
+use nodepool::{
+    access,
+    json::Json,
+    keys,
+    kinds::{
+        Kind,
+        sandbox::{self, furniture::POD_SECURITY_LABEL},
+        vm,
+    },
+    node::{Health, Node, Tenure},
+};
+use serde_json::{Value, json};
+
+use super::survey::{Home, Survey, is_switch};
+use crate::{
+    cluster::{Cluster, Url},
+    commands::admin::manifests::{is_deleting, name},
+};
+
+/// In order. Each keeps what the later ones need to find their objects.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// From here on the keeper sets nothing up again.
+    Close,
+    /// Whatever is safe only under the webhook goes while that is still on.
+    Withdraw,
+    Stop,
+    Nodes,
+    Namespaces,
+    Pools,
+    Install,
+    Wait,
+}
+
+pub struct Step {
+    pub stage: Stage,
+    pub text: String,
+    url: Url,
+    change: Change,
+}
+
+enum Change {
+    Delete { uid: String },
+    Merge(Value),
+    None,
+}
+
+impl Step {
+    fn new(stage: Stage, verb: &str, object: &Value, change: Change) -> Self {
+        let place = object["metadata"]["namespace"].some_text().map(|it| format!("{it}/")).unwrap_or_default();
+        let text = format!("{verb} {} {place}{}", object["kind"].text(), name(object));
+        Self { stage, text, url: Url::object(object), change }
+    }
+
+    /// `None` if that is under way.
+    fn delete(stage: Stage, verb: &str, object: &Value) -> Option<Self> {
+        let uid = object["metadata"]["uid"].text().to_owned();
+        (!is_deleting(object)).then(|| Self::new(stage, verb, object, Change::Delete { uid }))
+    }
+
+    fn merge(stage: Stage, verb: &str, object: &Value, mut patch: Value) -> Self {
+        patch["metadata"]["resourceVersion"] = object["metadata"]["resourceVersion"].clone();
+        Self::new(stage, verb, object, Change::Merge(patch))
+    }
+
+    fn unfinalize(stage: Stage, object: &Value) -> Option<Self> {
+        let all = object["metadata"]["finalizers"].items();
+        let others: Vec<_> = all.iter().filter(|name| *name != keys::FINALIZER).collect();
+        let patch = json!({"metadata": {"finalizers": others}});
+        (others.len() < all.len()).then(|| Self::merge(stage, "take our finalizer off", object, patch))
+    }
+
+    fn wait(object: &Value) -> Option<Self> {
+        is_deleting(object).then(|| Self::new(Stage::Wait, "wait for the end of", object, Change::None))
+    }
+
+    /// An object that has changed or gone since the survey is left for the next one.
+    pub async fn carry_out(&self, cluster: &Cluster) -> Result<()> {
+        let outcome = match &self.change {
+            Change::Delete { uid } => cluster.delete(&self.url, Some(uid)).await.map(drop),
+            Change::Merge(patch) => cluster.merge(&self.url, patch).await.map(drop),
+            Change::None => Ok(()),
+        };
+        match outcome {
+            Err(error) if matches!(error.code(), Some(404 | 409)) => Ok(()),
+            outcome => outcome.with_context(|| format!("cannot {}", self.text)),
+        }
+    }
+}
+
+/// Sorted by stage.
+pub fn of(survey: &Survey) -> Vec<Step> {
+    let mut steps = Vec::new();
+    for pool in &survey.pools {
+        steps.extend(Step::delete(Stage::Close, "delete", pool));
+        steps.extend(Step::unfinalize(Stage::Pools, pool));
+    }
+    for sandbox in &survey.sandboxes {
+        steps.extend(Step::delete(Stage::Nodes, "end the leased node", sandbox));
+        steps.extend(Step::unfinalize(Stage::Nodes, sandbox));
+    }
+    for namespace in &survey.namespaces {
+        if is_a_sandboxs(namespace) {
+            steps.extend(Step::delete(Stage::Withdraw, "empty and delete", namespace));
+        }
+        if is_a_sandboxs(namespace) || namespace.annotation(keys::CREATED_BY).is_some() {
+            steps.extend(Step::wait(namespace));
+        }
+    }
+    for home in &survey.homes {
+        withdraw(home, &mut steps);
+        clear(home, &mut steps);
+        steps.extend(give_back(home));
+    }
+    for object in survey.installed.iter().rev() {
+        steps.extend(Step::delete(if is_switch(object) { Stage::Stop } else { Stage::Install }, "delete", object));
+        steps.extend(Step::wait(object));
+    }
+    steps.sort_by_key(|step| step.stage);
+    steps
+}
+
+/// Its name follows from its marks, so marks that were copied to another namespace prove nothing.
+fn is_a_sandboxs(namespace: &Value) -> bool {
+    let owner = namespace.annotation(keys::OWNER).and_then(|owner| owner.split_once('/'));
+    owner
+        .zip(namespace.label(keys::SANDBOX))
+        .is_some_and(|((_, id), uid)| sandbox::namespace_of(id, uid) == name(namespace))
+}
+
+fn withdraw(home: &Home, steps: &mut Vec<Step>) {
+    if let Some(was) = home.namespace.annotation(keys::POD_SECURITY_WAS) {
+        let level = Some(was).filter(|was| !was.is_empty());
+        let patch =
+            json!({"metadata": {"labels": {POD_SECURITY_LABEL: level}, "annotations": {keys::POD_SECURITY_WAS: null}}});
+        steps.push(Step::merge(Stage::Withdraw, "restore the Pod Security level of", &home.namespace, patch));
+    }
+    for object in &home.roles_and_bindings {
+        let standing = Some(name(object)).filter(|_| object["kind"] == "RoleBinding");
+        let stage = match standing {
+            Some(name) if name == access::USERS.name || name == access::ADMINS.name => Stage::Withdraw,
+            Some(name) if name == access::KEEPER.name => Stage::Stop,
+            // The garbage collector cannot follow an owner whose CRD has gone.
+            _ if object["metadata"]["ownerReferences"][0]["apiVersion"] == keys::API_VERSION => Stage::Nodes,
+            _ => continue,
+        };
+        steps.extend(Step::delete(stage, "delete", object));
+    }
+}
+
+fn is_leased(home: &Home, node: &Node) -> bool {
+    node.tenure != Tenure::Plain
+        && node.pool_uid.is_some()
+        && (home.pool_uid.is_none() || home.pool_uid == node.pool_uid)
+}
+
+fn clear(home: &Home, steps: &mut Vec<Step>) {
+    for (node, object) in home.workloads.iter().filter(|(node, _)| !node.deleting) {
+        if is_leased(home, node) {
+            steps.extend(Step::delete(Stage::Nodes, "end the leased node", object));
+            continue;
+        }
+        let opening = match (node.kind(), &node.run_strategy) {
+            (Kind::Pod, _) if node.gated => {
+                let gates = object["spec"]["schedulingGates"].items().iter().filter(|gate| gate["name"] != keys::GATE);
+                json!({"spec": {"schedulingGates": gates.collect::<Vec<_>>()}})
+            }
+            (_, Some(strategy)) => vm::opening(strategy),
+            _ => continue,
+        };
+        steps.push(Step::merge(Stage::Nodes, "open the gate of", object, opening));
+    }
+}
+
+/// As when its pool is deleted, only a namespace that the pool made, and that holds no workload of a user's own, goes.
+fn give_back(home: &Home) -> Option<Step> {
+    let namespace = &home.namespace;
+    let creator = namespace.annotation(keys::CREATED_BY);
+    let inhabited = home.workloads.iter().any(|(node, object)| {
+        let is_ours = is_leased(home, node) || object.label(keys::NODE).is_some();
+        !is_ours && !node.deleting && (node.kind() == Kind::Vm || !matches!(node.health, Health::Finished(_)))
+    });
+    if creator.is_some() && creator == home.pool_uid.as_deref() && !inhabited {
+        return Step::delete(Stage::Namespaces, "empty and delete", namespace);
+    }
+    let mut patch = json!({"metadata": {"labels": {keys::POOL: null}, "annotations": {keys::CREATED_BY: null}}});
+    if creator.is_some() {
+        patch["metadata"]["labels"][keys::ADOPT] = "true".into();
+    }
+    let marked = creator.or(namespace.label(keys::POOL)).is_some();
+    marked.then(|| Step::merge(Stage::Namespaces, "keep and give back", namespace, patch))
+}

@@ -1,0 +1,90 @@
+//! Everything of nodepool's that a cluster still has.
+
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, stream};
+use nodepool::{json::Json, keys, kinds::Kind, node::Node, object};
+use serde_json::{Value, json};
+
+use crate::{
+    cluster::{Answer, Cluster, Url},
+    commands::admin::manifests::{self, NAMESPACE, RBAC, WEBHOOK, find, find_all, is_deleting, name},
+    nodes::CONCURRENCY,
+};
+
+/// Every object has its `apiVersion` and `kind`.
+pub struct Survey {
+    /// The install's own objects.
+    pub installed: Vec<Value>,
+    pub pools: Vec<Value>,
+    pub sandboxes: Vec<Value>,
+    pub namespaces: Vec<Value>,
+    pub homes: Vec<Home>,
+}
+
+/// A namespace that is a pool's, or was left as one.
+pub struct Home {
+    pub namespace: Value,
+    pub pool_uid: Option<String>,
+    pub workloads: Vec<(Node, Value)>,
+    pub roles_and_bindings: Vec<Value>,
+}
+
+/// Whether admission or the keeper stops with this object.
+pub fn is_switch(object: &Value) -> bool {
+    match object["kind"].text() {
+        "RoleBinding" | "ClusterRoleBinding" | "Deployment" => name(object) == WEBHOOK,
+        kind => kind.ends_with("WebhookConfiguration") || kind == "ValidatingAdmissionPolicyBinding",
+    }
+}
+
+impl Survey {
+    pub async fn take(cluster: &Cluster, only_switches: bool) -> Result<Self> {
+        let mut wanted = manifests::all()?;
+        wanted.retain(|object| !only_switches || is_switch(object));
+        let mut urls: Vec<_> = wanted.iter().map(Url::object).collect();
+        urls.extend([manifests::lease(), Url::core("Secret", NAMESPACE).join("nodepool-webhook-tls")]);
+        let found: Vec<_> =
+            stream::iter(&urls).map(|url| find(cluster, url)).buffered(CONCURRENCY).try_collect().await?;
+
+        let pools = list(cluster, keys::API_VERSION, "Pool", None).await?;
+        let namespaces = list(cluster, "v1", "Namespace", None).await?;
+        let homes = namespaces.iter().filter_map(|namespace| {
+            let pool = pools.iter().find(|pool| is_home_of(pool, namespace));
+            let marked = namespace.label(keys::POOL).or(namespace.annotation(keys::POD_SECURITY_WAS)).is_some();
+            let is_home = (pool.is_some() || marked) && namespace.label(keys::SANDBOX).is_none();
+            (is_home && !is_deleting(namespace)).then(|| Home::read(cluster, namespace, pool))
+        });
+        let homes = stream::iter(homes).buffered(CONCURRENCY).try_collect().await?;
+        let sandboxes = list(cluster, keys::API_VERSION, Kind::Sandbox.name(), None).await?;
+        Ok(Self { installed: found.into_iter().flatten().collect(), pools, sandboxes, namespaces, homes })
+    }
+}
+
+/// A namespace with no label may be one that the keeper was half done with.
+fn is_home_of(pool: &Value, namespace: &Value) -> bool {
+    pool["spec"]["namespace"].some_text().unwrap_or(name(pool)) == name(namespace)
+        && namespace.label(keys::POOL).is_none_or(|owner| owner == name(pool))
+}
+
+impl Home {
+    async fn read(cluster: &Cluster, namespace: &Value, pool: Option<&Value>) -> Answer<Self> {
+        let here = Some(name(namespace));
+        let mut workloads = Vec::new();
+        for kind in [Kind::Pod, Kind::Vm] {
+            let objects = list(cluster, kind.api_version(), kind.name(), here).await?;
+            workloads.extend(objects.into_iter().map(|object| (Node::read(kind, &object), object)));
+        }
+        let mut roles_and_bindings = list(cluster, RBAC, "RoleBinding", here).await?;
+        roles_and_bindings.extend(list(cluster, RBAC, "Role", here).await?);
+        let pool_uid = pool.map(|pool| pool["metadata"]["uid"].text().to_owned());
+        Ok(Self { namespace: namespace.clone(), pool_uid, workloads, roles_and_bindings })
+    }
+}
+
+async fn list(cluster: &Cluster, api_version: &str, kind: &str, namespace: Option<&str>) -> Answer<Vec<Value>> {
+    let mut objects = find_all(cluster, &Url::of(&object::resource(api_version, kind), namespace)).await?;
+    for object in &mut objects {
+        (object["apiVersion"], object["kind"]) = (json!(api_version), json!(kind));
+    }
+    Ok(objects)
+}
