@@ -1,1 +1,61 @@
+//! Installing, watching, upgrading and removing nodepool.
 
+mod certificates;
+mod dashboard;
+mod doctor;
+mod examples;
+mod manifests;
+mod monitoring;
+mod removal;
+mod upgrade;
+
+use std::env;
+
+use nodepool::documents;
+use serde_json::{Value, json};
+
+use crate::harness::{Actor, IMAGE, Lab, eventually};
+
+const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
+
+fn objects(yaml: &str) -> Vec<Value> {
+    let documents = documents::read("the YAML", yaml.as_bytes()).unwrap_or_else(|error| panic!("{error}\n{yaml}"));
+    documents.into_iter().map(|document| document.value).filter(Value::is_object).collect()
+}
+
+fn plain_pod(name: &str) -> Value {
+    let spec = json!({"terminationGracePeriodSeconds": 1, "containers": [{"name": "main", "image": IMAGE}]});
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})
+}
+
+/// The whole lab, unless it is the light one, whose webhook is no Deployment.
+fn whole_lab() -> Option<Lab> {
+    let lab = Lab::has_containers().then(Lab::exclusive);
+    if lab.is_none() {
+        eprintln!("skipped: this test needs real containers");
+    }
+    lab
+}
+
+fn install() -> String {
+    format!("install --image {}", env::var("NODEPOOL_LAB_IMAGE").unwrap())
+}
+
+/// The webhook's pods, with those that are on their way out.
+fn replicas(admin: &Actor) -> Vec<Value> {
+    admin.kubectl("-n nodepool-system get pods -l app.kubernetes.io/name=nodepool-webhook -o json").items()
+}
+
+fn await_replicas(admin: &Actor, count: usize) {
+    eventually(&format!("the webhook has {count} pods"), || replicas(admin).len() == count);
+}
+
+/// What each replica that stays says at `/metrics`.
+fn scrapes(admin: &Actor) -> Vec<String> {
+    let staying = replicas(admin).into_iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+    let scrape = |pod: Value| {
+        let name = pod["metadata"]["name"].as_str().unwrap();
+        admin.kubectl(format!("get --raw /api/v1/namespaces/nodepool-system/pods/{name}:8080/proxy/metrics")).ok()
+    };
+    staying.map(scrape).collect()
+}
