@@ -29,7 +29,9 @@ pub struct Queue<'a> {
     /// Requests by pool, leaving out those that can never fit.
     pub lengths: HashMap<&'a str, u32>,
     /// What the requests at the head of each limit lack.
-    pub blocked: HashMap<Scope, Vec<Shortfall>>,
+    blocked: HashMap<Scope, Vec<Shortfall>>,
+    /// What the requests that have no room yet will take.
+    unmet: Vec<Demand<'a>>,
     pub launching: HashMap<&'a str, u32>,
     /// Pools where a request waits for other launches to finish.
     throttled: HashSet<&'a str>,
@@ -65,6 +67,8 @@ pub fn serve<'a>(board: &mut Board<'a>) -> Queue<'a> {
     for request in &requests {
         queue.consider(board, request);
     }
+    // A warm node started in this room, by any pool that shares a quota, would only have to give way again.
+    reserve(board, &queue.unmet);
     queue
 }
 
@@ -123,6 +127,7 @@ impl<'a> Queue<'a> {
             reserve(board, &demands);
         } else {
             self.block(short);
+            self.unmet.extend(demands);
         }
         self.wait(board, head, reason);
     }

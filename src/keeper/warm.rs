@@ -148,12 +148,10 @@ fn keep<'a>(
         board.write(surplus, Step::Delete(Why::WarmSurplus));
     }
 
-    let limits = usage::limits(&board.snapshot.catalog, pool, None);
-    let anyone_waits =
-        queue.lengths.contains_key(pool.name()) || limits.iter().any(|limit| queue.blocked.contains_key(&limit.scope));
-    if anyone_waits {
+    if queue.lengths.contains_key(pool.name()) {
         return;
     }
+    let limits = usage::limits(&board.snapshot.catalog, pool, None);
     let mut make_room = |board: &mut Board, charge: &Amounts| {
         let fits = board.usage.shortfalls(&limits, charge).is_empty()
             && pool.spec.max_launching.is_none_or(|cap| *launching < cap);
