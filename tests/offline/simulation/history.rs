@@ -1,0 +1,359 @@
+//! One seeded history: a storm in which anything may go wrong, then a calm in which all must come right.
+
+use jiff::SignedDuration;
+use nodepool::{
+    Span,
+    ask::Ask,
+    keeper::{Action, Outcome, PoolStep, Receipt},
+    keys,
+    kinds::{Kind, NodeType},
+    node::{Node, Tenure},
+};
+use rand::{
+    Rng, SeedableRng,
+    rngs::SmallRng,
+    seq::{IndexedRandom, SliceRandom},
+};
+use serde_json::json;
+
+use super::{
+    checks::{Breach, Checked},
+    cluster::{Cluster, WATCHES},
+    executor::{Flight, Keeper, Lapse},
+    settings::{Settings, USERS},
+};
+
+const STORM_STEPS: usize = 90;
+const MOST_JOBS: usize = 6;
+/// Far more than the longest chain of writes that one follows from another.
+const MOST_ROUNDS: usize = 80;
+
+/// A client and its request.
+pub struct Job {
+    pub pool: &'static str,
+    pub user: &'static str,
+    pub labels: Vec<&'static str>,
+    pub ask: Ask,
+    /// The places that it has yet to create.
+    unsent: Vec<u32>,
+    /// It has given up, been killed, or its request has failed, so it is owed nothing.
+    pub is_over: bool,
+}
+
+pub struct History {
+    rng: SmallRng,
+    pub cluster: Cluster,
+    keeper: Keeper,
+    /// The first, then one for each edit.
+    pub settings: Vec<Settings>,
+    pub jobs: Vec<Job>,
+    /// Whether anything has happened that can rightly take the room of a request that is half served.
+    pub room_was_taken: bool,
+    /// The sandboxes whose namespace was.
+    pub deleted_by_hand: Vec<String>,
+    flights: Vec<Flight>,
+    /// What a paused keeper will send when it wakes.
+    held: Vec<Flight>,
+    answers: Vec<(Receipt, Outcome)>,
+    /// Out of 10, how likely each watch is to deliver when its turn comes.
+    eagerness: [u32; WATCHES],
+    fault_percent: u32,
+    serial: u32,
+    /// Kept only when a history is run again to show how it went wrong.
+    pub trace: Option<Vec<String>>,
+}
+
+impl Job {
+    pub fn owns(&self, node: &Node) -> bool {
+        node.ticket.as_ref().is_some_and(|ticket| ticket.id == self.ask.request_id)
+    }
+}
+
+impl History {
+    pub fn new(seed: u64, lapse: Option<Lapse>) -> Self {
+        let mut rng = SmallRng::seed_from_u64(seed);
+        let settings = Settings::draw(&mut rng);
+        let cluster = Cluster::new(settings.catalog());
+        Self {
+            keeper: Keeper::elect(&cluster, "first", lapse),
+            cluster,
+            settings: vec![settings],
+            jobs: Vec::new(),
+            room_was_taken: false,
+            deleted_by_hand: Vec::new(),
+            flights: Vec::new(),
+            held: Vec::new(),
+            answers: Vec::new(),
+            eagerness: std::array::from_fn(|_| *[2, 6, 10].choose(&mut rng).unwrap()),
+            fault_percent: *[0, 15, 40].choose(&mut rng).unwrap(),
+            serial: 0,
+            trace: None,
+            rng,
+        }
+    }
+
+    pub fn run(&mut self) -> Checked {
+        if self.rng.random_ratio(3, 4) {
+            self.settle()?;
+        }
+        for _ in 0..STORM_STEPS {
+            self.step()?;
+        }
+        self.calm()
+    }
+
+    fn note(&mut self, text: impl FnOnce() -> String) {
+        if let Some(trace) = &mut self.trace {
+            trace.push(format!("{} {}", self.cluster.now.strftime("%T%.1f"), text()));
+        }
+    }
+
+    fn step(&mut self) -> Checked {
+        match self.rng.random_range(0..100) {
+            0..25 => {
+                for watch in 0..WATCHES {
+                    if self.rng.random_ratio(self.eagerness[watch], 10) {
+                        self.keeper.watch(&self.cluster, watch, self.rng.random_range(1..8));
+                    }
+                }
+                self.plan();
+            }
+            25..58 => (0..self.rng.random_range(1..4)).try_for_each(|_| self.fly(self.fault_percent))?,
+            58..64 => self.answer(),
+            64..76 => self.client(),
+            76..83 => drop(self.cluster.catch_up()),
+            83..88 => self.cluster.now += SignedDuration::from_millis(self.rng.random_range(100..2500)),
+            88..91 => self.replace_keeper(),
+            91..93 => self.flights.append(&mut self.held),
+            _ => self.meddle(),
+        }
+        Ok(())
+    }
+
+    /// Statuses decide nothing, so they are not written.
+    fn plan(&mut self) {
+        let matters = |action: &_| !matches!(action, Action::QuotaStatus(..) | Action::Pool(_, PoolStep::Status(_)));
+        for flight in self.keeper.round(self.cluster.now, matters) {
+            self.note(|| format!("plans {}", flight.describe()));
+            self.flights.push(flight);
+        }
+    }
+
+    /// Moves any one action on. A write that times out may have landed, may land later, or may be lost.
+    fn fly(&mut self, fault_percent: u32) -> Checked {
+        if self.flights.is_empty() {
+            return Ok(());
+        }
+        let mut flight = self.flights.swap_remove(self.rng.random_range(0..self.flights.len()));
+        let fault = self.rng.random_ratio(fault_percent, 100).then(|| self.rng.random_range(0..4));
+        let timeout = Outcome::Unknown("timed out".into());
+        let outcome = match fault {
+            None => self.land(&mut flight)?,
+            Some(0) => Some(Outcome::Refused("too many requests".into())),
+            Some(1) => self.land(&mut flight).map(|_| Some(timeout))?,
+            Some(_) => Some(timeout),
+        };
+        self.note(|| format!("  {} (fault {fault:?}): {outcome:?}", flight.describe()));
+        let Some(outcome) = outcome else {
+            self.flights.push(flight);
+            return Ok(());
+        };
+        self.answers.extend(flight.receipt.take().map(|receipt| (receipt, outcome)));
+        if fault == Some(2) {
+            if self.rng.random() { &mut self.flights } else { &mut self.held }.push(flight);
+        }
+        if self.rng.random_ratio(4, 5) {
+            self.answer();
+        }
+        Ok(())
+    }
+
+    fn land(&mut self, flight: &mut Flight) -> Result<Option<Outcome>, Breach> {
+        let Action::Write(entry, step) = flight.action.clone() else { return Ok(flight.advance(&mut self.cluster)) };
+        let before = self.cluster.objects.get(&entry.node.id).map(|object| object.node.clone());
+        let outcome = flight.advance(&mut self.cluster);
+        if let Some(before) = before.filter(|_| outcome == Some(Outcome::Done)) {
+            self.check_write(&before, &step, flight.edits_seen)?;
+        }
+        Ok(outcome)
+    }
+
+    fn answer(&mut self) {
+        for (receipt, outcome) in self.answers.drain(..) {
+            self.keeper.answer(&receipt, outcome, self.cluster.now);
+        }
+    }
+
+    /// The keeper crashes, with only some of its writes sent, or is paused with all of them still to send.
+    fn replace_keeper(&mut self) {
+        let paused = self.rng.random();
+        self.note(|| format!("new keeper; the old one is paused: {paused}"));
+        self.flights.iter_mut().for_each(|flight| flight.receipt = None);
+        self.answers.clear();
+        if paused {
+            self.held.append(&mut self.flights);
+        }
+        self.flights.retain(|_| self.rng.random());
+        self.serial += 1;
+        self.keeper.hand_over(&self.cluster, &format!("term-{}", self.serial));
+    }
+
+    fn client(&mut self) {
+        if self.jobs.len() < MOST_JOBS && self.rng.random_ratio(2, 3) {
+            let rng = &mut self.rng;
+            let pool = if rng.random_ratio(2, 3) { "a" } else { "b" };
+            let offered = &["small", "small", "small", "big", "scratch", "k8s"][..if pool == "a" { 6 } else { 5 }];
+            let size = *[1, 1, 2, 2, 3].choose(rng).unwrap();
+            let ask = Ask {
+                request_id: format!("job{}", self.jobs.len()),
+                size,
+                priority: rng.random_range(0..2),
+                no_queue: rng.random_ratio(1, 8),
+                heartbeat: rng.random_ratio(1, 8).then(|| "never renewed".into()),
+                ..Ask::default()
+            };
+            let labels = (0..size).map(|_| *offered.choose(rng).unwrap()).collect();
+            let (user, is_over) = (*USERS.choose(rng).unwrap(), ask.heartbeat.is_some());
+            self.jobs.push(Job { pool, user, labels, ask, unsent: (0..size).collect(), is_over });
+        }
+        self.send(4);
+    }
+
+    /// Each client creates each of its remaining nodes with a chance of `fifths`.
+    fn send(&mut self, fifths: u32) {
+        for number in 0..self.jobs.len() {
+            self.jobs[number].unsent.shuffle(&mut self.rng);
+            while self.rng.random_ratio(fifths, 5)
+                && let Some(index) = self.jobs[number].unsent.pop()
+            {
+                self.serial += 1;
+                let Job { pool, user, ref labels, ref ask, .. } = self.jobs[number];
+                let (label, id) = (labels[index as usize], format!("job{number}-{index}-{}", self.serial));
+                let ask = Ask { index, ..ask.clone() };
+                self.cluster.ask(pool, label, user, &id, &ask);
+                self.note(|| format!("{user} creates {id}, {label} in {pool}, {ask:?}"));
+            }
+        }
+    }
+
+    fn pick(&mut self, what: &str, wanted: impl Fn(&Node) -> bool) -> Option<String> {
+        let id = self.cluster.ids(|node| !node.deleting && wanted(node)).choose(&mut self.rng)?.clone();
+        self.note(|| format!("someone {what} {id}"));
+        Some(id)
+    }
+
+    /// What users, admins and bad luck do.
+    fn meddle(&mut self) {
+        self.serial += 1;
+        let job = self.rng.random_range(0..self.jobs.len().max(1));
+        match self.rng.random_range(0..12) {
+            0 => {
+                let settings = Settings::draw(&mut self.rng);
+                self.note(|| format!("{settings:?}"));
+                self.settings.push(settings);
+                self.cluster.configure(settings.catalog());
+                self.room_was_taken = true;
+            }
+            1 | 2 => {
+                let (id, user) = (format!("own-{}", self.serial), USERS.choose(&mut self.rng).unwrap());
+                self.note(|| format!("{user} creates {id}"));
+                self.cluster.submit("a", user, &id);
+            }
+            3 | 4 if job < self.jobs.len() => {
+                self.note(|| format!("job{job} releases"));
+                let job = &mut self.jobs[job];
+                (job.is_over, job.unsent) = (true, Vec::new());
+                self.cluster.ids(|node| job.owns(node)).iter().for_each(|id| self.cluster.delete(id));
+            }
+            // A retry with the same request ID.
+            5 if job < self.jobs.len() => {
+                self.jobs[job].unsent = (0..self.jobs[job].ask.size).collect();
+                self.room_was_taken = true;
+            }
+            6 => {
+                if let Some(id) = self.pick("kills", |node| node.kind() == Kind::Pod && !node.gated) {
+                    self.cluster.kill(&id);
+                }
+            }
+            7 => {
+                if let Some(id) = self.pick("scales", |node| node.r#type == NodeType::Cluster) {
+                    self.cluster.patch(&id, &json!({"spec": {"workers": self.rng.random_range(0..4)}}));
+                    self.room_was_taken = true;
+                }
+            }
+            8 => {
+                if let Some(id) = self.pick("deletes the namespace of", |node| node.kind() == Kind::Sandbox) {
+                    self.cluster.delete_namespace(&self.cluster.objects[&id].node.work_namespace());
+                    self.deleted_by_hand.push(id);
+                }
+            }
+            9 => {
+                if let Some(id) = self.pick("strips the finalizer of", |node| node.kind() == Kind::Sandbox) {
+                    self.cluster.patch(&id, &json!({"metadata": {"finalizers": null}}));
+                }
+            }
+            10 => {
+                if let Some(id) = self.pick("extends", |node| node.tenure == Tenure::Leased) {
+                    self.cluster.annotate(&id, keys::TTL, "5h");
+                }
+            }
+            _ if self.rng.random_ratio(1, 2) => self.lose_a_minute(),
+            _ => {}
+        }
+    }
+
+    /// Clients that have not sent everything by now never will. No watch is a minute late without failing.
+    fn lose_a_minute(&mut self) {
+        self.note(|| "a minute passes".into());
+        for job in self.jobs.iter_mut().filter(|job| !job.unsent.is_empty()) {
+            (job.is_over, job.unsent) = (true, Vec::new());
+        }
+        self.keeper.catch_up(&self.cluster);
+        self.cluster.now = Span(62).after(self.cluster.now);
+        self.room_was_taken = true;
+    }
+
+    /// Runs without faults until nothing moves.
+    fn settle(&mut self) -> Checked {
+        for _ in 0..MOST_ROUNDS {
+            self.answer();
+            self.keeper.catch_up(&self.cluster);
+            self.plan();
+            let planned = !self.flights.is_empty();
+            while !self.flights.is_empty() {
+                self.fly(0)?;
+            }
+            if !self.cluster.catch_up() && !planned {
+                return Ok(());
+            }
+        }
+        Err(Breach::Restless)
+    }
+
+    fn wait(&mut self, span: Span) -> Checked {
+        self.cluster.now = span.after(self.cluster.now);
+        self.settle()
+    }
+
+    fn calm(&mut self) -> Checked {
+        self.note(|| "calm".into());
+        self.send(5);
+        self.settle()?;
+        self.flights.append(&mut self.held);
+        self.settle()?;
+        // Past every back-off, then past the time that a request may stay incomplete or half served, twice.
+        [11, 80, 80].into_iter().try_for_each(|seconds| self.wait(Span(seconds)))?;
+        self.check_requests()?;
+
+        // Owners delete their own pods. Leases end the rest, and those who waited get their turn.
+        self.cluster.ids(|node| node.tenure == Tenure::Plain).iter().for_each(|id| self.cluster.delete(id));
+        for _ in 0..=2 * MOST_JOBS {
+            self.wait(Span::hours(6))?;
+            if self.cluster.nodes().all(|node| node.tenure == Tenure::Warm) {
+                break;
+            }
+            self.check_nothing_starves()?;
+        }
+        self.check_nothing_is_left()
+    }
+}
