@@ -118,13 +118,17 @@ fn labels(board: &Board, policy: &Policy) -> Vec<LabelStatus> {
         .iter()
         .filter(|piece| piece.tenure == Tenure::Warm && piece.node.state() == State::Ready)
         .collect();
-    let statuses = policy.offers().map(|offer| {
-        let name = offer.label.name.clone();
-        let ready = warm.iter().filter(|piece| piece.node.label.as_ref() == Some(&name)).count();
-        let setback = board.ledger.setback(pool.name(), &name).filter(|_| offer.label.min_ready > 0);
+    let statuses = policy.offers().filter_map(|offer| {
+        let name = &offer.label.name;
+        let ready = warm.iter().filter(|piece| piece.node.label.as_ref() == Some(name)).count();
+        let setback = (offer.label.min_ready > 0).then(|| board.ledger.setback(pool.name(), name)).flatten();
         let problem = warm::obstacle(board.snapshot, offer)
             .or(setback.map(|setback| format!("warm nodes fail: {}", setback.problem)));
-        LabelStatus { name, ready: u32::try_from(ready).unwrap_or(u32::MAX), problem: problem.unwrap_or_default() }
+        (ready > 0 || problem.is_some()).then(|| LabelStatus {
+            name: name.clone(),
+            ready: u32::try_from(ready).unwrap_or(u32::MAX),
+            problem: problem.unwrap_or_default(),
+        })
     });
-    statuses.filter(|status| status.ready > 0 || !status.problem.is_empty()).collect()
+    statuses.collect()
 }

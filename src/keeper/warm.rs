@@ -10,6 +10,7 @@ use super::{
 use crate::{
     Amounts,
     catalog::{Offer, Policy},
+    json::Json,
     kinds::NodeType,
     node::{Health, State, Tenure},
     snapshot::Snapshot,
@@ -102,12 +103,17 @@ pub fn is_current(board: &Board, warm: Piece) -> bool {
 
 /// Why no node of a label can start, whatever the room.
 pub fn obstacle(snapshot: &Snapshot, offer: &Offer) -> Option<String> {
-    if matches!(offer.label.node_type(), NodeType::Vm | NodeType::Cluster) && !snapshot.has_kubevirt {
+    if !matches!(offer.label.node_type(), NodeType::Vm | NodeType::Cluster) {
+        return None;
+    }
+    if !snapshot.has_kubevirt {
         return Some(
             "KubeVirt is not installed in this cluster; install it, and this label works with no restart".into(),
         );
     }
-    offer.worker_charge(&snapshot.catalog).and_then(|_| offer.base_charge(&snapshot.catalog)).err()
+    offer.samples.iter().find_map(|vm| {
+        snapshot.catalog.instancetype_size(vm["metadata"]["namespace"].text(), &vm["spec"]["instancetype"]).err()
+    })
 }
 
 pub fn run<'a>(board: &mut Board<'a>, queue: &Queue<'a>) {

@@ -1,1 +1,11 @@
+//! The keeper's rules, one at a time, on the simulation's model cluster.
 
+mod bench;
+mod leases;
+mod ledger;
+mod pools;
+mod queue;
+mod quotas;
+mod sandboxes;
+mod scale;
+mod warm;

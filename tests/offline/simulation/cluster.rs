@@ -26,6 +26,7 @@ pub const WATCHES: usize = 5;
 pub const NAMESPACES: usize = 3;
 pub const CATALOG: usize = 4;
 
+#[derive(Clone)]
 pub enum Change {
     Put(Rc<Node>),
     Gone(Rc<Node>),
@@ -33,11 +34,13 @@ pub enum Change {
     Catalog(Rc<Catalog>),
 }
 
+#[derive(Clone)]
 pub struct Object {
     pub value: Value,
     pub node: Rc<Node>,
 }
 
+#[derive(Clone)]
 pub struct Cluster {
     pub now: Timestamp,
     pub catalog: Rc<Catalog>,
@@ -96,7 +99,7 @@ impl Cluster {
         self.create(id, self.admitted(pool, Some(label), keeper));
     }
 
-    /// What the real admission makes of a bare node, or of a plain pod. Worked out once, since it is the slow part.
+    /// What the real admission makes of a bare node, or of a plain pod, less what the keeper does not read.
     fn admitted(&self, pool: &str, label: Option<&str>, user: User) -> Value {
         thread_local!(static KNOWN: RefCell<HashMap<String, Value>> = RefCell::default());
         let policy = self.catalog.pool(pool).unwrap();
@@ -108,7 +111,14 @@ impl Cluster {
             let own = json!({"kind": "Pod", "spec": {"containers": [{"image": "app", "resources": resources}]}});
             let bare = offer.map_or(own, |offer| ask::bare(&offer.label, pool.namespace(), "node"));
             let index = Index::new(Catalog::clone(&self.catalog));
-            preview::submit(&index, pool, &Caller { user, member: true }, &bare).unwrap().object
+            let mut object = preview::submit(&index, pool, &Caller { user, member: true }, &bare).unwrap().object;
+            if object["kind"] == "Pod" {
+                let container =
+                    json!({"resources": {"requests": object["spec"]["containers"][0]["resources"]["requests"]}});
+                object["spec"] =
+                    json!({"containers": [container], "schedulingGates": object["spec"]["schedulingGates"]});
+            }
+            object
         };
         KNOWN.with_borrow_mut(|known| known.entry(key).or_insert_with(admit).clone())
     }

@@ -17,6 +17,9 @@ use serde_json::{Value, json};
 
 use super::cluster::{CATALOG, Change, Cluster, WATCHES};
 
+/// Far more than the longest chain of writes of which each follows from the last.
+pub const MOST_ROUNDS: usize = 80;
+
 /// A duty of the executor's that a test leaves out, to show that the checks notice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lapse {
@@ -111,6 +114,34 @@ impl Keeper {
         actions.into_iter().filter(wanted).map(begin).collect()
     }
 
+    /// Runs with prompt watches until nothing moves, and tells what it did. `fault` answers in the cluster's place.
+    pub fn settle(
+        &mut self,
+        cluster: &mut Cluster,
+        wanted: fn(&Action) -> bool,
+        fault: &dyn Fn(&str) -> Option<Outcome>,
+        kubelet: bool,
+    ) -> Vec<String> {
+        let mut done = Vec::new();
+        for _ in 0..MOST_ROUNDS {
+            if kubelet {
+                cluster.catch_up();
+            }
+            self.catch_up(cluster);
+            let flights = self.round(cluster.now, wanted);
+            if flights.is_empty() {
+                return done;
+            }
+            for mut flight in flights {
+                let name = flight.describe();
+                let outcome = fault(&name).unwrap_or_else(|| flight.complete(cluster));
+                self.answer(&flight.receipt.unwrap(), outcome, cluster.now);
+                done.push(name);
+            }
+        }
+        panic!("the keeper never comes to rest: {done:?}");
+    }
+
     pub fn answer(&mut self, receipt: &Receipt, outcome: Outcome, now: Timestamp) {
         let outcome = match outcome {
             Outcome::Unknown(cause) if self.lapse == Some(Lapse::TrustsTimeouts) => Outcome::Refused(cause),
@@ -140,6 +171,10 @@ impl Flight {
             }
         };
         Some(if done { Outcome::Done } else { Outcome::Conflict })
+    }
+
+    pub fn complete(&mut self, cluster: &mut Cluster) -> Outcome {
+        self.advance(cluster).unwrap_or_else(|| self.complete(cluster))
     }
 
     pub fn describe(&self) -> String {

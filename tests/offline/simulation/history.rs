@@ -1,5 +1,7 @@
 //! One seeded history: a storm in which anything may go wrong, then a calm in which all must come right.
 
+use std::{cell::RefCell, collections::HashMap};
+
 use jiff::SignedDuration;
 use nodepool::{
     Span,
@@ -19,14 +21,12 @@ use serde_json::json;
 use super::{
     checks::{Breach, Checked},
     cluster::{Cluster, WATCHES},
-    executor::{Flight, Keeper, Lapse},
+    executor::{Flight, Keeper, Lapse, MOST_ROUNDS},
     settings::{Settings, USERS},
 };
 
-const STORM_STEPS: usize = 90;
-const MOST_JOBS: usize = 6;
-/// Far more than the longest chain of writes that one follows from another.
-const MOST_ROUNDS: usize = 80;
+/// Most faults need few steps to do their harm, so only one history in this many is long.
+const LONG_EVERY: u64 = 40;
 
 /// A client and its request.
 pub struct Job {
@@ -42,6 +42,7 @@ pub struct Job {
 
 pub struct History {
     rng: SmallRng,
+    is_long: bool,
     pub cluster: Cluster,
     keeper: Keeper,
     /// The first, then one for each edit.
@@ -69,14 +70,33 @@ impl Job {
     }
 }
 
+/// A cluster whose pools are set up and whose warm nodes are ready.
+fn stocked(settings: Settings) -> Cluster {
+    thread_local!(static KNOWN: RefCell<HashMap<Settings, Cluster>> = RefCell::default());
+    let make = || {
+        let mut cluster = Cluster::new(settings.catalog());
+        let mut keeper = Keeper::elect(&cluster, "founder", None);
+        keeper.settle(&mut cluster, |action| !is_status(action), &|_| None, true);
+        cluster.logs = Default::default();
+        cluster
+    };
+    KNOWN.with_borrow_mut(|known| known.entry(settings).or_insert_with(make).clone())
+}
+
+/// Statuses decide nothing, so histories do not write them.
+fn is_status(action: &Action) -> bool {
+    matches!(action, Action::QuotaStatus(..) | Action::Pool(_, PoolStep::Status(_)))
+}
+
 impl History {
     pub fn new(seed: u64, lapse: Option<Lapse>) -> Self {
         let mut rng = SmallRng::seed_from_u64(seed);
         let settings = Settings::draw(&mut rng);
-        let cluster = Cluster::new(settings.catalog());
+        let cluster = if rng.random_ratio(7, 8) { stocked(settings) } else { Cluster::new(settings.catalog()) };
         Self {
             keeper: Keeper::elect(&cluster, "first", lapse),
             cluster,
+            is_long: seed.is_multiple_of(LONG_EVERY),
             settings: vec![settings],
             jobs: Vec::new(),
             room_was_taken: false,
@@ -93,12 +113,9 @@ impl History {
     }
 
     pub fn run(&mut self) -> Checked {
-        if self.rng.random_ratio(3, 4) {
-            self.settle()?;
-        }
-        for _ in 0..STORM_STEPS {
-            self.step()?;
-        }
+        self.client();
+        self.client();
+        (0..if self.is_long { 200 } else { 30 }).try_for_each(|_| self.step())?;
         self.calm()
     }
 
@@ -110,7 +127,7 @@ impl History {
 
     fn step(&mut self) -> Checked {
         match self.rng.random_range(0..100) {
-            0..25 => {
+            0..28 => {
                 for watch in 0..WATCHES {
                     if self.rng.random_ratio(self.eagerness[watch], 10) {
                         self.keeper.watch(&self.cluster, watch, self.rng.random_range(1..8));
@@ -118,22 +135,20 @@ impl History {
                 }
                 self.plan();
             }
-            25..58 => (0..self.rng.random_range(1..4)).try_for_each(|_| self.fly(self.fault_percent))?,
-            58..64 => self.answer(),
-            64..76 => self.client(),
-            76..83 => drop(self.cluster.catch_up()),
-            83..88 => self.cluster.now += SignedDuration::from_millis(self.rng.random_range(100..2500)),
-            88..91 => self.replace_keeper(),
-            91..93 => self.flights.append(&mut self.held),
+            28..60 => (0..self.rng.random_range(1..4)).try_for_each(|_| self.fly(self.fault_percent))?,
+            60..64 => self.answer(),
+            64..72 => self.client(),
+            72..78 => drop(self.cluster.catch_up()),
+            78..82 => self.cluster.now += SignedDuration::from_millis(self.rng.random_range(100..2500)),
+            82..87 => self.replace_keeper(),
+            87..89 => self.flights.append(&mut self.held),
             _ => self.meddle(),
         }
         Ok(())
     }
 
-    /// Statuses decide nothing, so they are not written.
     fn plan(&mut self) {
-        let matters = |action: &_| !matches!(action, Action::QuotaStatus(..) | Action::Pool(_, PoolStep::Status(_)));
-        for flight in self.keeper.round(self.cluster.now, matters) {
+        for flight in self.keeper.round(self.cluster.now, |action| !is_status(action)) {
             self.note(|| format!("plans {}", flight.describe()));
             self.flights.push(flight);
         }
@@ -199,7 +214,7 @@ impl History {
     }
 
     fn client(&mut self) {
-        if self.jobs.len() < MOST_JOBS && self.rng.random_ratio(2, 3) {
+        if self.jobs.len() < if self.is_long { 8 } else { 3 } {
             let rng = &mut self.rng;
             let pool = if rng.random_ratio(2, 3) { "a" } else { "b" };
             let offered = &["small", "small", "small", "big", "scratch", "k8s"][..if pool == "a" { 6 } else { 5 }];
@@ -317,14 +332,14 @@ impl History {
     fn settle(&mut self) -> Checked {
         for _ in 0..MOST_ROUNDS {
             self.answer();
+            self.cluster.catch_up();
             self.keeper.catch_up(&self.cluster);
             self.plan();
-            let planned = !self.flights.is_empty();
+            if self.flights.is_empty() {
+                return Ok(());
+            }
             while !self.flights.is_empty() {
                 self.fly(0)?;
-            }
-            if !self.cluster.catch_up() && !planned {
-                return Ok(());
             }
         }
         Err(Breach::Restless)
@@ -338,16 +353,20 @@ impl History {
     fn calm(&mut self) -> Checked {
         self.note(|| "calm".into());
         self.send(5);
+        if !self.held.is_empty() {
+            self.settle()?;
+            self.flights.append(&mut self.held);
+        }
         self.settle()?;
-        self.flights.append(&mut self.held);
-        self.settle()?;
-        // Past every back-off, then past the time that a request may stay incomplete or half served, twice.
-        [11, 80, 80].into_iter().try_for_each(|seconds| self.wait(Span(seconds)))?;
+        // Past every back-off and the time that a request may stay incomplete or half served, twice.
+        [80, 80].into_iter().try_for_each(|seconds| self.wait(Span(seconds)))?;
         self.check_requests()?;
 
-        // Owners delete their own pods. Leases end the rest, and those who waited get their turn.
-        self.cluster.ids(|node| node.tenure == Tenure::Plain).iter().for_each(|id| self.cluster.delete(id));
-        for _ in 0..=2 * MOST_JOBS {
+        // In a long history nobody releases anything: leases end, and those who waited get their turn.
+        let is_given_up =
+            |node: &Node| node.tenure == Tenure::Plain || (node.tenure == Tenure::Leased && !self.is_long);
+        self.cluster.ids(is_given_up).iter().for_each(|id| self.cluster.delete(id));
+        for _ in 0..=2 * self.jobs.len() {
             self.wait(Span::hours(6))?;
             if self.cluster.nodes().all(|node| node.tenure == Tenure::Warm) {
                 break;

@@ -1,0 +1,106 @@
+use nodepool::{keeper::Outcome, kinds::Kind};
+use serde_json::json;
+
+use super::bench::{Bench, names, only, refused};
+use crate::simulation::settings::pool;
+
+fn timeout() -> Outcome {
+    Outcome::Unknown("timed out".into())
+}
+
+#[test]
+fn an_idle_keeper_writes_nothing() {
+    let mut bench = Bench::with_labels(&json!({"limits": {"nodes": 4}}), &json!({"small": {"minReady": 1}}));
+    bench.add_quota("q", &json!({"perUser": true, "limits": {"nodes": 2}}));
+    bench.cluster.submit("ci", "bob", "own");
+    bench.request("running", &["big", "scratch"]);
+    bench.request("waiting", &["big"]);
+    bench.wait(5);
+    assert_eq!((0..60).flat_map(|_| bench.wait(9)).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn an_opened_gate_counts_before_the_watch_shows_it() {
+    let mut bench = Bench::with_nodes(1);
+    bench.send("a", &["small"]);
+    bench.send("b", &["small"]);
+    let first = bench.plan_afresh();
+    assert_eq!(only(&names(&first), "Open"), ["Open a-0"]);
+    bench.land(first);
+    assert_eq!(only(&names(&bench.plan()), "Open"), [""; 0]);
+}
+
+#[test]
+fn a_write_that_timed_out_is_fenced_so_that_it_cannot_land_later() {
+    let mut bench = Bench::with_nodes(1);
+    bench.send("a", &["small"]);
+    let mut late = bench.plan_afresh().remove(0);
+    bench.keeper.answer(late.receipt.as_ref().unwrap(), timeout(), bench.cluster.now);
+    assert_eq!(only(&bench.settle(), "Fence"), ["Fence a-0"]);
+    assert_eq!(late.complete(&mut bench.cluster), Outcome::Conflict);
+}
+
+#[test]
+fn a_write_that_always_times_out_backs_off() {
+    let mut bench = Bench::with_nodes(1);
+    bench.fault = Some(("Open", timeout()));
+    bench.send("a", &["small"]);
+    let tries: usize = (0..30).map(|_| only(&bench.wait(1), "Open").len()).sum();
+    assert!((5..10).contains(&tries), "{tries}");
+}
+
+#[test]
+fn a_write_that_changed_nothing_does_not_wedge_its_node() {
+    let mut bench = Bench::with_nodes(1);
+    bench.fault = Some(("Open", Outcome::Done));
+    bench.request("a", &["small"]);
+    bench.fault = None;
+    bench.wait(10);
+    assert_eq!(bench.states(&["a"]), "in-use");
+}
+
+#[test]
+fn a_chore_that_met_a_conflict_is_repeated_as_soon_as_the_change_shows() {
+    let mut bench = Bench::with_nodes(1);
+    (bench.fault, bench.kubelet) = (Some(("Furnish", Outcome::Conflict)), false);
+    bench.request("a", &["small"]);
+    (bench.fault, bench.kubelet) = (None, true);
+    bench.settle();
+    assert_eq!(bench.states(&["a"]), "in-use");
+}
+
+#[test]
+fn a_new_keeper_fences_every_gated_and_warm_node_before_it_opens_any() {
+    let mut bench = Bench::with_labels(&json!({}), &json!({"small": {"minReady": 1}}));
+    bench.request("running", &["big"]);
+    bench.send("a", &["big"]);
+    bench.replace_keeper();
+    bench.send("b", &["big"]);
+    let first = names(&bench.plan_afresh());
+    assert_eq!(only(&first, "Fence"), ["Fence a-0".into(), format!("Fence {}", bench.warm()[0])]);
+    assert_eq!(only(&first, "Open"), [""; 0]);
+}
+
+#[test]
+fn a_node_that_cannot_be_fenced_counts_as_open_and_stops_others_only_for_a_while() {
+    let mut bench = Bench::with_nodes(2);
+    bench.send("locked", &["small"]);
+    bench.replace_keeper();
+    bench.fault = Some(("Fence locked", refused()));
+    bench.send("a", &["small"]);
+    bench.request("b", &["small"]);
+    assert_eq!(bench.states(&["a", "b"]), "queued, queued");
+    (0..30).for_each(|_| drop(bench.wait(1)));
+    assert_eq!(bench.states(&["a", "b"]), "in-use, queued");
+}
+
+#[test]
+fn no_gate_opens_until_a_new_pools_workloads_are_listed() {
+    let mut bench = Bench::with_nodes(1);
+    bench.cluster.edit_catalog(|catalog| catalog.put_pool(pool("new", &json!({}), &json!({}))));
+    bench.request("a", &["small"]);
+    assert_eq!(bench.states(&["a"]), "queued");
+    Kind::ALL.into_iter().for_each(|kind| bench.keeper.index.mark_listed(kind, |_| true));
+    bench.settle();
+    assert_eq!(bench.states(&["a"]), "in-use");
+}
