@@ -85,6 +85,8 @@ fn reason_to_end(board: &Board, piece: Piece) -> Option<Why> {
     if let Some(failure) = &node.failure {
         let kept = pool.spec.lease.failed_kept();
         let has_logs = failure.kind == FailureKind::Died || matches!(node.health, Health::Finished(_));
+        // A launch may time out long after a short lease would have ended.
+        let expired = expired && node.ready_at.is_some();
         return (expired || passed(if has_logs { kept } else { kept.min(KEEP_UNSTARTED) }, failure.at))
             .then_some(Why::Reaped);
     }
