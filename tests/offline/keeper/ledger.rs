@@ -2,7 +2,10 @@ use nodepool::{keeper::Outcome, kinds::Kind};
 use serde_json::json;
 
 use super::bench::{Bench, names, only, refused};
-use crate::simulation::settings::pool;
+use crate::simulation::{
+    executor::{Keeper, Lapse},
+    settings::pool,
+};
 
 fn timeout() -> Outcome {
     Outcome::Unknown("timed out".into())
@@ -103,4 +106,28 @@ fn no_gate_opens_until_a_new_pools_workloads_are_listed() {
     Kind::ALL.into_iter().for_each(|kind| bench.keeper.index.mark_listed(kind, |_| true));
     bench.settle();
     assert_eq!(bench.states(&["a"]), "in-use");
+}
+
+/// Who holds the one warm node, after a paused keeper sends a claim for `ann` that was overtaken by one for `bob`.
+fn holder_after_a_stale_claim(lapse: Option<Lapse>) -> String {
+    let mut bench = Bench::with_labels(&json!({}), &json!({"small": {"minReady": 1}}));
+    let warm = bench.warm().remove(0);
+    bench.keeper = Keeper::elect(&bench.cluster, "paused", lapse);
+    bench.settle();
+    bench.send("anns", &["small"]);
+    let mark = bench.plan_afresh();
+    bench.land(mark);
+    let mut claim = bench.plan_afresh().into_iter().find(|flight| flight.describe().starts_with("Claim")).unwrap();
+    bench.replace_keeper();
+    bench.cluster.delete("anns-0");
+    bench.send_as("ci", "bob", "bobs", &["small"], &nodepool::ask::Ask::default());
+    bench.settle();
+    claim.complete(&mut bench.cluster);
+    bench.node(&warm).holder().unwrap().into()
+}
+
+#[test]
+fn only_its_precondition_keeps_a_stale_claim_from_giving_a_node_a_second_holder() {
+    assert_eq!(holder_after_a_stale_claim(None), "bob");
+    assert_eq!(holder_after_a_stale_claim(Some(Lapse::NoPreconditions)), "ann");
 }

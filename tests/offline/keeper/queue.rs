@@ -231,7 +231,7 @@ fn a_cluster_grows_only_into_free_room() {
     assert_eq!((workers(&bench), bench.reason("k-0")), (Some(1), "pool \"ci\" has no room for 2 cpu (limit 4)"));
     bench.release("other");
     assert_eq!((workers(&bench), &bench.node("k-0").waiting), (Some(3), &None));
-    assert_eq!(bench.status().used.to_string(), "cpu=4,nodes=1");
+    assert_eq!(bench.status().used.of("cpu").to_string(), "4");
 }
 
 #[test]

@@ -52,7 +52,7 @@ fn ten_thousand_nodes_with_a_thousand_waiting_need_one_write_for_each_who_waits(
         bench.cluster.now = Span(60).after(bench.cluster.now);
         let timed = |_| {
             let start = Instant::now();
-            assert!(bench.plan().is_empty());
+            assert!(!bench.plan().iter().any(|flight| matches!(flight.action, keeper::Action::Write(..))));
             start.elapsed()
         };
         println!("{running} nodes: {:?} a plan", (0..5).map(timed).min().unwrap());

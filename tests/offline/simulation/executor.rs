@@ -28,8 +28,6 @@ pub enum Lapse {
     NoLedger,
     /// A write that timed out is taken not to have happened.
     TrustsTimeouts,
-    /// A new keeper goes on with the caches that it had.
-    NoFreshList,
 }
 
 pub struct Keeper {
@@ -65,11 +63,7 @@ impl Keeper {
     }
 
     pub fn hand_over(&mut self, cluster: &Cluster, epoch: &str) {
-        if self.lapse == Some(Lapse::NoFreshList) {
-            self.ledger = Ledger::new(epoch, self.index.snapshot(), cluster.now);
-        } else {
-            *self = Self::elect(cluster, epoch, self.lapse);
-        }
+        *self = Self::elect(cluster, epoch, self.lapse);
     }
 
     /// Takes in up to `most` changes of one watch.

@@ -14,7 +14,7 @@ use nodepool::{
 use rand::{
     Rng, SeedableRng,
     rngs::SmallRng,
-    seq::{IndexedRandom, SliceRandom},
+    seq::{IndexedRandom, IteratorRandom, SliceRandom},
 };
 use serde_json::json;
 
@@ -26,7 +26,7 @@ use super::{
 };
 
 /// Most faults need few steps to do their harm, so only one history in this many is long.
-const LONG_EVERY: u64 = 40;
+pub const LONG_EVERY: u64 = 40;
 
 /// A client and its request.
 pub struct Job {
@@ -105,7 +105,7 @@ impl History {
             held: Vec::new(),
             answers: Vec::new(),
             eagerness: std::array::from_fn(|_| *[2, 6, 10].choose(&mut rng).unwrap()),
-            fault_percent: *[0, 15, 40].choose(&mut rng).unwrap(),
+            fault_percent: *[10, 30, 50].choose(&mut rng).unwrap(),
             serial: 0,
             trace: None,
             rng,
@@ -113,10 +113,14 @@ impl History {
     }
 
     pub fn run(&mut self) -> Checked {
-        self.client();
-        self.client();
-        (0..if self.is_long { 200 } else { 30 }).try_for_each(|_| self.step())?;
+        self.storm()?;
         self.calm()
+    }
+
+    pub fn storm(&mut self) -> Checked {
+        self.client();
+        self.client();
+        (0..if self.is_long { 200 } else { 30 }).try_for_each(|_| self.step())
     }
 
     fn note(&mut self, text: impl FnOnce() -> String) {
@@ -214,7 +218,10 @@ impl History {
     }
 
     fn client(&mut self) {
-        if self.jobs.len() < if self.is_long { 8 } else { 3 } {
+        let is_full = self.jobs.iter().filter(|job| !job.is_over).count() >= if self.is_long { 5 } else { 3 };
+        if is_full {
+            self.release();
+        } else {
             let rng = &mut self.rng;
             let pool = if rng.random_ratio(2, 3) { "a" } else { "b" };
             let offered = &["small", "small", "small", "big", "scratch", "k8s"][..if pool == "a" { 6 } else { 5 }];
@@ -222,7 +229,7 @@ impl History {
             let ask = Ask {
                 request_id: format!("job{}", self.jobs.len()),
                 size,
-                priority: rng.random_range(0..2),
+                priority: rng.random_range(0..4),
                 no_queue: rng.random_ratio(1, 8),
                 heartbeat: rng.random_ratio(1, 8).then(|| "never renewed".into()),
                 ..Ask::default()
@@ -232,6 +239,14 @@ impl History {
             self.jobs.push(Job { pool, user, labels, ask, unsent: (0..size).collect(), is_over });
         }
         self.send(4);
+    }
+
+    fn release(&mut self) {
+        let Some(job) = self.jobs.iter_mut().filter(|job| !job.is_over).choose(&mut self.rng) else { return };
+        (job.is_over, job.unsent) = (true, Vec::new());
+        let ids = self.cluster.ids(|node| job.owns(node));
+        ids.iter().for_each(|id| self.cluster.delete(id));
+        self.note(|| format!("{ids:?} are released"));
     }
 
     /// Each client creates each of its remaining nodes with a chance of `fifths`.
@@ -274,14 +289,9 @@ impl History {
                 self.note(|| format!("{user} creates {id}"));
                 self.cluster.submit("a", user, &id);
             }
-            3 | 4 if job < self.jobs.len() => {
-                self.note(|| format!("job{job} releases"));
-                let job = &mut self.jobs[job];
-                (job.is_over, job.unsent) = (true, Vec::new());
-                self.cluster.ids(|node| job.owns(node)).iter().for_each(|id| self.cluster.delete(id));
-            }
+            3 => self.release(),
             // A retry with the same request ID.
-            5 if job < self.jobs.len() => {
+            4 | 5 if job < self.jobs.len() => {
                 self.jobs[job].unsent = (0..self.jobs[job].ask.size).collect();
                 self.room_was_taken = true;
             }

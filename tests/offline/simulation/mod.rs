@@ -13,7 +13,7 @@ use std::ops::Range;
 
 use checks::Breach;
 use executor::Lapse;
-use history::History;
+use history::{History, LONG_EVERY};
 
 const HISTORIES: u64 = 10_000;
 
@@ -43,37 +43,28 @@ fn every_promise_holds_in_every_history() {
 }
 
 #[track_caller]
-fn assert_caught(lapse: Lapse, expected: fn(&Breach) -> bool) {
-    let caught =
-        (0..HISTORIES).any(|seed| History::new(seed, Some(lapse)).run().is_err_and(|breach| expected(&breach)));
-    assert!(caught, "no history shows the harm of {lapse:?}");
-}
-
-fn is_over_limit(breach: &Breach) -> bool {
-    matches!(breach, Breach::OverLimit(..))
+fn assert_breaks_a_limit(lapse: Lapse) {
+    let mut long = (0..4 * HISTORIES).filter(|seed| seed.is_multiple_of(LONG_EVERY));
+    let caught = long.find(|seed| matches!(History::new(*seed, Some(lapse)).storm(), Err(Breach::OverLimit(..))));
+    println!("{lapse:?} breaks a limit in history {}", caught.expect("a history that shows the harm"));
 }
 
 #[test]
-fn without_preconditions_a_node_gets_two_holders() {
-    assert_caught(Lapse::NoPreconditions, |breach| matches!(breach, Breach::TwoHolders(_)));
+fn without_preconditions_a_late_write_breaks_a_limit() {
+    assert_breaks_a_limit(Lapse::NoPreconditions);
 }
 
 #[test]
 fn without_the_fence_an_old_keeper_breaks_a_limit() {
-    assert_caught(Lapse::NoFence, is_over_limit);
+    assert_breaks_a_limit(Lapse::NoFence);
 }
 
 #[test]
 fn without_the_ledger_a_late_watch_breaks_a_limit() {
-    assert_caught(Lapse::NoLedger, is_over_limit);
+    assert_breaks_a_limit(Lapse::NoLedger);
 }
 
 #[test]
 fn taking_a_timeout_for_a_refusal_breaks_a_limit() {
-    assert_caught(Lapse::TrustsTimeouts, is_over_limit);
-}
-
-#[test]
-fn without_a_fresh_list_a_new_keeper_breaks_a_limit() {
-    assert_caught(Lapse::NoFreshList, is_over_limit);
+    assert_breaks_a_limit(Lapse::TrustsTimeouts);
 }

@@ -1,0 +1,71 @@
+use nodepool::{json::Json, keys, node::State};
+use serde_json::json;
+
+use super::{await_gone, await_reason, await_state, events, node, plain_pod};
+use crate::harness::{Lab, TestPool, eventually, pod_label};
+
+/// Ends a running pod without deleting it, as its deadline or an eviction would.
+pub fn kill(pool: &TestPool, id: &str) {
+    let (subresource, patch) = if Lab::has_containers() {
+        ("", json!({"spec": {"activeDeadlineSeconds": 1}}))
+    } else {
+        ("--subresource=status", json!({"status": {"phase": "Failed", "reason": "DeadlineExceeded"}}))
+    };
+    pool.cluster_admin().kubectl(format!("patch pod {id} {subresource} -p")).arg(patch.to_string()).ok();
+}
+
+#[test]
+fn a_lease_ends_its_node_with_its_role_and_spares_a_users_own_pod() {
+    let lab = Lab::shared();
+    let pool = lab.pool(json!({"lease": {"default": "2s"}, "labels": [pod_label("small")]}));
+    let alice = pool.user("alice");
+    alice.create(&plain_pod("own")).ok();
+    await_state(&pool, "own", State::InUse);
+    let id = alice.request("small --no-wait");
+    await_gone(&pool, &id);
+    eventually("an event", || events(&alice, &id).contains("Released: its lease ended"));
+    eventually("the Role is gone", || pool.cluster_admin().get(format!("role nodepool-pod-{id}")).is_none());
+    assert_eq!(node(&pool, "own").unwrap().state(), State::InUse);
+}
+
+#[test]
+fn a_dead_node_shows_why_frees_its_room_and_is_reaped() {
+    let lab = Lab::shared();
+    let pool = lab.pool(json!({"limits": {"nodes": 1}, "labels": [pod_label("small")]}));
+    let alice = pool.user("alice");
+    let id = alice.request("small");
+    kill(&pool, &id);
+    eventually("an event", || events(&alice, &id).contains("Failed: "));
+    assert_eq!(alice.node(&id).unwrap()["state"], "failed");
+    alice.request("small");
+    let dead = node(&pool, &id).unwrap();
+    assert!(dead.failure.is_some() && !dead.is_charged(), "{dead:?}");
+
+    pool.edit(&json!({"lease": {"keepFailed": "1s"}}));
+    await_gone(&pool, &id);
+}
+
+#[test]
+fn the_next_keeper_fences_the_queue_and_serves_it() {
+    let lab = Lab::exclusive();
+    if !Lab::has_containers() {
+        return eprintln!("skipped: this test needs the webhook's pods");
+    }
+    let pool = lab.pool(json!({"limits": {"nodes": 1}, "labels": [pod_label("small")]}));
+    let (alice, system) = (pool.user("alice"), lab.admin().in_namespace("nodepool-system"));
+    let running = alice.request("small");
+    let waiting = alice.request("small --no-wait");
+    await_reason(&pool, &waiting);
+
+    let keeper = || system.get("lease nodepool-keeper").unwrap()["spec"]["holderIdentity"].text().to_owned();
+    let old = keeper();
+    system.kubectl(format!("delete pod {}", old.split_once('_').unwrap().0)).ok();
+    eventually("a new keeper has fenced the gated pod", || {
+        let (new, pod) = (keeper(), alice.get(format!("pod {waiting}")).unwrap());
+        !new.is_empty() && new != old && pod.annotation(keys::EPOCH).is_some_and(|epoch| epoch.contains(&new))
+    });
+    assert!(node(&pool, &waiting).unwrap().gated);
+    alice.kubectl(format!("delete pod {running} --wait=false")).ok();
+    await_state(&pool, &waiting, State::InUse);
+    system.kubectl("rollout status deployment/nodepool-webhook").ok();
+}
