@@ -1,4 +1,4 @@
-use nodepool::{keeper::Outcome, kinds::Kind};
+use nodepool::{ask::Ask, keeper::Outcome, kinds::Kind};
 use serde_json::json;
 
 use super::bench::{Bench, names, only, refused};
@@ -120,7 +120,7 @@ fn holder_after_a_stale_claim(lapse: Option<Lapse>) -> String {
     let mut claim = bench.plan_afresh().into_iter().find(|flight| flight.describe().starts_with("Claim")).unwrap();
     bench.replace_keeper();
     bench.cluster.delete("anns-0");
-    bench.send_as("ci", "bob", "bobs", &["small"], &nodepool::ask::Ask::default());
+    bench.send_as("ci", "bob", "bobs", &["small"], &Ask::default());
     bench.settle();
     claim.complete(&mut bench.cluster);
     bench.node(&warm).holder().unwrap().into()
@@ -130,4 +130,26 @@ fn holder_after_a_stale_claim(lapse: Option<Lapse>) -> String {
 fn only_its_precondition_keeps_a_stale_claim_from_giving_a_node_a_second_holder() {
     assert_eq!(holder_after_a_stale_claim(None), "bob");
     assert_eq!(holder_after_a_stale_claim(Some(Lapse::NoPreconditions)), "ann");
+}
+
+/// The states of two requests under a limit of one, when the first's gate opens late, after an urgent one has arrived.
+fn states_after_a_late_write(lapse: Option<Lapse>) -> String {
+    let mut bench = Bench::with_nodes(1);
+    bench.keeper = Keeper::elect(&bench.cluster, "second", lapse);
+    bench.settle();
+    bench.send("first", &["small"]);
+    let mut late = bench.plan_afresh().remove(0);
+    bench.keeper.answer(late.receipt.as_ref().unwrap(), timeout(), bench.cluster.now);
+    bench.send_as("ci", "bob", "urgent", &["small"], &Ask { priority: 9, ..Ask::default() });
+    let next = bench.plan_afresh();
+    late.complete(&mut bench.cluster);
+    bench.land(next);
+    bench.settle();
+    bench.states(&["first", "urgent"])
+}
+
+#[test]
+fn taking_a_timeout_for_a_refusal_would_break_a_limit() {
+    assert_eq!(states_after_a_late_write(None), "in-use, queued");
+    assert_eq!(states_after_a_late_write(Some(Lapse::TrustsTimeouts)), "in-use, in-use");
 }

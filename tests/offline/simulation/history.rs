@@ -2,11 +2,11 @@
 
 use std::{cell::RefCell, collections::HashMap};
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use nodepool::{
     Span,
     ask::Ask,
-    keeper::{Action, Outcome, PoolStep, Receipt},
+    keeper::{Action, Outcome, PoolStep, Receipt, Step},
     keys,
     kinds::{Kind, NodeType},
     node::{Node, Tenure},
@@ -27,6 +27,8 @@ use super::{
 
 /// Most faults need few steps to do their harm, so only one history in this many is long.
 pub const LONG_EVERY: u64 = 40;
+/// The webhook stops planning on a watch that is much later than this.
+const LONGEST_LAG: Span = Span(10);
 
 /// A client and its request.
 pub struct Job {
@@ -59,6 +61,7 @@ pub struct History {
     /// Out of 10, how likely each watch is to deliver when its turn comes.
     eagerness: [u32; WATCHES],
     fault_percent: u32,
+    caught_up: Timestamp,
     serial: u32,
     /// Kept only when a history is run again to show how it went wrong.
     pub trace: Option<Vec<String>>,
@@ -95,6 +98,7 @@ impl History {
         let cluster = if rng.random_ratio(7, 8) { stocked(settings) } else { Cluster::new(settings.catalog()) };
         Self {
             keeper: Keeper::elect(&cluster, "first", lapse),
+            caught_up: cluster.now,
             cluster,
             is_long: seed.is_multiple_of(LONG_EVERY),
             settings: vec![settings],
@@ -130,6 +134,11 @@ impl History {
     }
 
     fn step(&mut self) -> Checked {
+        self.cluster.now += SignedDuration::from_millis(150);
+        if self.cluster.now >= LONGEST_LAG.after(self.caught_up) {
+            self.keeper.catch_up(&self.cluster);
+            self.caught_up = self.cluster.now;
+        }
         match self.rng.random_range(0..100) {
             0..28 => {
                 for watch in 0..WATCHES {
@@ -141,11 +150,10 @@ impl History {
             }
             28..60 => (0..self.rng.random_range(1..4)).try_for_each(|_| self.fly(self.fault_percent))?,
             60..64 => self.answer(),
-            64..72 => self.client(),
-            72..78 => drop(self.cluster.catch_up()),
-            78..82 => self.cluster.now += SignedDuration::from_millis(self.rng.random_range(100..2500)),
+            64..74 => self.client(),
+            74..82 => drop(self.cluster.catch_up()),
             82..87 => self.replace_keeper(),
-            87..89 => self.flights.append(&mut self.held),
+            87 => self.flights.append(&mut self.held),
             _ => self.meddle(),
         }
         Ok(())
@@ -193,6 +201,10 @@ impl History {
         let outcome = flight.advance(&mut self.cluster);
         if let Some(before) = before.filter(|_| outcome == Some(Outcome::Done)) {
             self.check_write(&before, &step, flight.edits_seen)?;
+            // A late write does most harm just after another has taken its room.
+            if matches!(step, Step::Open | Step::Claim(_)) && self.rng.random() {
+                self.flights.append(&mut self.held);
+            }
         }
         Ok(outcome)
     }
@@ -327,7 +339,7 @@ impl History {
         }
     }
 
-    /// Clients that have not sent everything by now never will. No watch is a minute late without failing.
+    /// Clients that have not sent everything by now never will.
     fn lose_a_minute(&mut self) {
         self.note(|| "a minute passes".into());
         for job in self.jobs.iter_mut().filter(|job| !job.unsent.is_empty()) {

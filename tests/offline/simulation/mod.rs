@@ -44,7 +44,7 @@ fn every_promise_holds_in_every_history() {
 
 #[track_caller]
 fn assert_breaks_a_limit(lapse: Lapse) {
-    let mut long = (0..4 * HISTORIES).filter(|seed| seed.is_multiple_of(LONG_EVERY));
+    let mut long = (0..HISTORIES).filter(|seed| seed.is_multiple_of(LONG_EVERY));
     let caught = long.find(|seed| matches!(History::new(*seed, Some(lapse)).storm(), Err(Breach::OverLimit(..))));
     println!("{lapse:?} breaks a limit in history {}", caught.expect("a history that shows the harm"));
 }
@@ -62,9 +62,4 @@ fn without_the_fence_an_old_keeper_breaks_a_limit() {
 #[test]
 fn without_the_ledger_a_late_watch_breaks_a_limit() {
     assert_breaks_a_limit(Lapse::NoLedger);
-}
-
-#[test]
-fn taking_a_timeout_for_a_refusal_breaks_a_limit() {
-    assert_breaks_a_limit(Lapse::TrustsTimeouts);
 }
