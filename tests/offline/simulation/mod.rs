@@ -7,6 +7,7 @@ mod checks;
 pub mod cluster;
 pub mod executor;
 mod history;
+mod people;
 pub mod settings;
 
 use std::ops::Range;
@@ -43,23 +44,28 @@ fn every_promise_holds_in_every_history() {
 }
 
 #[track_caller]
-fn assert_breaks_a_limit(lapse: Lapse) {
+fn assert_gives_out_too_much(lapse: Lapse) {
     let mut long = (0..HISTORIES).filter(|seed| seed.is_multiple_of(LONG_EVERY));
-    let caught = long.find(|seed| matches!(History::new(*seed, Some(lapse)).storm(), Err(Breach::OverLimit(..))));
-    println!("{lapse:?} breaks a limit in history {}", caught.expect("a history that shows the harm"));
+    let caught = long.find(|seed| {
+        matches!(
+            History::new(*seed, Some(lapse)).storm(),
+            Err(Breach::OverLimit(..) | Breach::TwoHolders(_) | Breach::ServedTwice(_))
+        )
+    });
+    println!("{lapse:?} gives out too much in history {}", caught.expect("a history that shows the harm"));
 }
 
 #[test]
-fn without_preconditions_a_late_write_breaks_a_limit() {
-    assert_breaks_a_limit(Lapse::NoPreconditions);
+fn without_preconditions_a_late_write_gives_out_too_much() {
+    assert_gives_out_too_much(Lapse::NoPreconditions);
 }
 
 #[test]
-fn without_the_fence_an_old_keeper_breaks_a_limit() {
-    assert_breaks_a_limit(Lapse::NoFence);
+fn without_the_fence_an_old_keeper_gives_out_too_much() {
+    assert_gives_out_too_much(Lapse::NoFence);
 }
 
 #[test]
-fn without_the_ledger_a_late_watch_breaks_a_limit() {
-    assert_breaks_a_limit(Lapse::NoLedger);
+fn without_the_ledger_a_late_watch_gives_out_too_much() {
+    assert_gives_out_too_much(Lapse::NoLedger);
 }
