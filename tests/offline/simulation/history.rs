@@ -19,7 +19,7 @@ use super::{
 };
 
 /// Most faults need few steps to do their harm, so only one history in this many is long.
-pub const LONG_EVERY: u64 = 40;
+const LONG_EVERY: u64 = 40;
 /// The webhook stops planning on a watch that is much later than this.
 const LONGEST_LAG: Span = Span(10);
 
@@ -96,7 +96,7 @@ impl History {
         self.calm()
     }
 
-    pub fn storm(&mut self) -> Checked {
+    fn storm(&mut self) -> Checked {
         self.client();
         self.client();
         (0..if self.is_long { 200 } else { 30 }).try_for_each(|_| self.step())

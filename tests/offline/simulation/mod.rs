@@ -14,7 +14,7 @@ use std::ops::Range;
 
 use checks::Breach;
 use executor::Lapse;
-use history::{History, LONG_EVERY};
+use history::History;
 
 const HISTORIES: u64 = 10_000;
 
@@ -45,14 +45,10 @@ fn every_promise_holds_in_every_history() {
 
 #[track_caller]
 fn assert_gives_out_too_much(lapse: Lapse) {
-    let mut long = (0..HISTORIES).filter(|seed| seed.is_multiple_of(LONG_EVERY));
-    let caught = long.find(|seed| {
-        matches!(
-            History::new(*seed, Some(lapse)).storm(),
-            Err(Breach::OverLimit(..) | Breach::TwoHolders(_) | Breach::ServedTwice(_))
-        )
-    });
-    println!("{lapse:?} gives out too much in history {}", caught.expect("a history that shows the harm"));
+    let is_harm = |breach: &_| matches!(breach, Breach::OverLimit(..) | Breach::TwoHolders(_) | Breach::ServedTwice(_));
+    let harm = |seed| Some((seed, History::new(seed, Some(lapse)).run().err().filter(is_harm)?));
+    let (seed, breach) = (0..HISTORIES).find_map(harm).expect("a history that shows the harm");
+    println!("{lapse:?}, history {seed}: {breach}");
 }
 
 #[test]
