@@ -308,12 +308,7 @@ impl Source {
             }
             Self::Instancetypes { .. } => {
                 index.edit_catalog(|catalog| {
-                    drop(
-                        catalog
-                            .instancetypes
-                            .get_or_insert_default()
-                            .insert(key(object), vm::instancetype_size(object)),
-                    )
+                    catalog.instancetypes.get_or_insert_default().insert(key(object), vm::instancetype_size(object));
                 });
                 Ok(())
             }

@@ -176,9 +176,7 @@ impl Hands {
             match is_ours(&namespace, pool) {
                 // The keeper deletes nobody's pods, so the namespace stays, ready for a new pool.
                 true if inhabited => {
-                    _ = api
-                        .merge(&Path::of(&namespace), &json!({"metadata": {"labels": {keys::ADOPT: "true"}}}))
-                        .await?
+                    api.merge(&Path::of(&namespace), &json!({"metadata": {"labels": {keys::ADOPT: "true"}}})).await?;
                 }
                 true => _ = api.delete_if(&Path::of(&namespace), &json!({"uid": namespace["metadata"]["uid"]})).await?,
                 false => {}
@@ -209,7 +207,7 @@ impl Hands {
                     inhabited |= kind == Kind::Vm || !matches!(node.health, Health::Finished(_));
                     match (kind, node.run_strategy.as_deref()) {
                         (Kind::Pod, _) if node.gated => {
-                            _ = api.merge_lists(&path, &pod::opening()).await.or_absent()?
+                            api.merge_lists(&path, &pod::opening()).await.or_absent()?;
                         }
                         (_, Some(strategy)) => _ = api.merge(&path, &vm::opening(strategy)).await.or_absent()?,
                         _ => {}

@@ -59,7 +59,7 @@ impl Hands {
             }
             Step::MarkReady => _ = launched("ready"),
             Step::Fail(failure) if matches!(failure.kind, FailureKind::Launch | FailureKind::Permanent) => {
-                _ = launched("failed")
+                launched("failed");
             }
             Step::Delete(Why::WarmFailed(_)) if entry.node.ready_at.is_none() => _ = launched("failed"),
             _ => {}

@@ -34,7 +34,7 @@ use crate::Replica;
 /// For the handshake, and again for the first request: the API server connects only when it has a review to send.
 const FIRST_REQUEST: Duration = Duration::from_secs(3);
 /// Longer than the 90 s after which the API server drops an idle connection, so that we never close one as it sends.
-const IDLE: Duration = Duration::from_secs(120);
+const IDLE: Duration = Duration::from_mins(2);
 /// At about 40 KiB each, these fit well within the memory limit.
 const MAX_CONNECTIONS: usize = 1500;
 const MAX_HEADER_BYTES: usize = 16 << 10;
