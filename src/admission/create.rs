@@ -38,6 +38,7 @@ pub fn check(site: &Site, kind: Kind, review: &Review) -> Decision {
     let found = &mut decision.violations;
     found.extend(label_problem(site, kind, object));
     check_metadata(site, kind, object, offer, found);
+    found.extend(strategy_problem(object).filter(|_| kind == Kind::Vm));
     if tenure != Tenure::Plain {
         ask::check_new(site, kind, object, offer, found);
     }
@@ -111,6 +112,13 @@ pub fn label_problem(site: &Site, kind: Kind, object: &Value) -> Option<Violatio
     Some(Violation::new(LABEL, format!("metadata.labels[{}]", keys::LABEL), message))
 }
 
+/// Behind the gate, KubeVirt would not see a bad run strategy until the keeper tried to put it back.
+fn strategy_problem(vm: &Value) -> Option<Violation> {
+    let wanted = vm.annotation(keys::RUN_STRATEGY).filter(|wanted| !vm::inject::STRATEGIES.contains(wanted))?;
+    let message = format!("{wanted:?} does not start a VM; use one of {}", vm::inject::STRATEGIES.join(", "));
+    Some(Violation::new(super::INVALID, "spec.runStrategy", message))
+}
+
 /// Every stamp is as `mutate` would write it now, the gate is closed, and nothing else of ours is there.
 fn check_metadata(site: &Site, kind: Kind, object: &Value, offer: Option<&Offer>, found: &mut Vec<Violation>) {
     let mut reserved = |path: String, message: &str| found.push(Violation::new(RESERVED, path, message));
@@ -119,7 +127,7 @@ fn check_metadata(site: &Site, kind: Kind, object: &Value, offer: Option<&Offer>
     // Whether `mutate` was right to add these cannot be told afterwards; that they are harmless can.
     let harmless = |key: &str, value: &Value| match key {
         keys::FINGERPRINT => offer.is_some_and(|offer| *value == offer.fingerprint),
-        keys::RUN_STRATEGY => kind == Kind::Vm && vm::inject::STRATEGIES.contains(&value.text()),
+        keys::RUN_STRATEGY => kind == Kind::Vm,
         _ => false,
     };
     for (map, expected, asked) in

@@ -1,12 +1,12 @@
 //! `kubeconfig`, `inventory`, and `run` on a namespace.
 
-use std::{fs, os::unix::fs::PermissionsExt, path::Path, process::Command};
+use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::live_nodes;
-use crate::harness::{Call, IMAGE, Lab, eventually, pod_label};
+use crate::harness::{Call, IMAGE, Lab, eventually, installed, pod_label};
 
 fn scratch_label() -> Value {
     json!({"name": "scratch", "namespace": {}, "resources": {"requests": {"cpu": "100m", "memory": "64Mi"}}})
@@ -84,15 +84,12 @@ fn ansible_runs_a_task_from_the_inventory() {
     let kubeconfig = Path::new(host["ansible_kubectl_kubeconfig"].as_str().unwrap());
     assert_eq!(fs::metadata(kubeconfig).unwrap().permissions().mode() & 0o077, 0);
 
-    if Command::new("ansible").arg("--version").output().is_ok() {
+    if installed("ansible") {
         fs::write(home.path().join("hosts.yaml"), plugin(&format!("inventory {id}")).ok()).unwrap();
         // BusyBox has no Python, which every module but `raw` needs.
         let task = Call::new("ansible -i hosts.yaml label_my_pod -m raw -a 'hostname >/tmp/by-ansible'").dir(&home);
         task.env("KUBECONFIG", "/dev/null").env("HOME", home.path()).env("LC_ALL", "C.UTF-8").ok();
         assert_eq!(plugin(&format!("exec {id} -- cat /tmp/by-ansible")).ok(), id);
-    } else {
-        assert!(std::env::var_os("CI").is_none(), "CI must install the package `ansible`");
-        eprintln!("skipped the task: ansible is not on PATH");
     }
     plugin("release --all").ok();
     assert!(!kubeconfig.exists());

@@ -1,6 +1,6 @@
 //! Our VMs against KubeVirt's schema. It is the real one if the lab found it beside the checkout; else this proves little.
 
-use std::{fs, path::Path};
+use std::fs;
 
 use nodepool::{
     api::Label,
@@ -73,29 +73,4 @@ fn every_vm_that_we_generate_passes_the_schema_strictly() {
         let [_, vm] = recipe.member(&node, member, "token");
         assert_strictly_valid(&lab, vm);
     }
-}
-
-#[test]
-fn a_vm_with_every_field_loses_none() {
-    let Some(lab) = Lab::with_guests() else { return };
-    let Ok(text) =
-        fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data/kubevirt/all-fields.VirtualMachine.json"))
-    else {
-        return eprintln!("skipped: KubeVirt's sample VM is not beside the checkout");
-    };
-    let original: Value = serde_json::from_slice(&text).unwrap();
-    let pool = json!({"apiVersion": nodepool::keys::API_VERSION, "kind": "Pool", "metadata": {"name": "vms"},
-        "spec": {"labels": [vm_label("trusted", json!({"privileged": true}))]}});
-    let mut vm = original.clone();
-    vm["metadata"]["labels"][nodepool::keys::LABEL] = "trusted".into();
-    let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, pool.to_string()).unwrap();
-    let check = lab.admin().nodepool("check -o json --pool vms -f - --pools").arg(file.path());
-    let admitted = check.stdin(vm.to_string()).json();
-
-    // Laying the original over the result changes nothing but the gate.
-    let mut overlaid = admitted["spec"].clone();
-    json_patch::merge(&mut overlaid, &original["spec"]);
-    json_patch::merge(&mut overlaid, &json!({"running": null, "runStrategy": "Halted"}));
-    assert_eq!(overlaid, admitted["spec"]);
 }

@@ -6,7 +6,7 @@ use nodepool::{json::Json, keys};
 use serde_json::{Value, json};
 
 use super::{GUEST, await_nothing_left, vm_label};
-use crate::harness::{Call, Lab, eventually, pod_label, unique, wait_for};
+use crate::harness::{Call, Lab, eventually, installed, pod_label, unique, wait_for};
 
 /// A user's own VM, which asks to run.
 fn own_vm(name: &str, image: &str) -> Value {
@@ -41,7 +41,10 @@ fn a_vm_serves_its_holder_alone_and_leaves_nothing() {
     assert!(Call::new(format!("ssh-keyscan -T 60 -t ed25519 -p {port} 127.0.0.1")).ok().contains("ssh-ed25519"));
     let inventory = folder.path().join("inventory.yaml");
     fs::write(&inventory, alice.nodepool(format!("inventory {id} --dir")).arg(folder.path()).ok()).unwrap();
-    assert!(Call::new("ansible all -m raw -a 'cat /proc/1/comm' -i").arg(inventory).ok().contains("systemd"));
+    if installed("ansible") {
+        let task = Call::new("ansible all -m raw -a 'cat /proc/1/comm' -i").arg(inventory).env("LC_ALL", "C.UTF-8");
+        assert!(task.env("HOME", folder.path()).ok().contains("systemd"));
+    }
 
     // The launcher carries Nodepool's labels, and is not charged beside its VM.
     let launcher = alice.kubectl(format!("get pods -o json -l {}={id}", keys::NODE_ID)).items().remove(0);

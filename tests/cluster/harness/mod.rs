@@ -32,6 +32,16 @@ pub fn unique(stem: &str) -> String {
     nodepool::names::node_id(stem, rand::random())
 }
 
+/// Whether a program that only some tests need is there. CI must have them all.
+pub fn installed(program: &str) -> bool {
+    let found = std::env::split_paths(&std::env::var_os("PATH").unwrap()).any(|folder| folder.join(program).exists());
+    if !found {
+        assert!(std::env::var_os("CI").is_none(), "CI must install {program}");
+        eprintln!("skipped a part: {program} is not on PATH");
+    }
+    found
+}
+
 /// Waits until `holds` is true.
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
