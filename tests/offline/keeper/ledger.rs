@@ -103,7 +103,9 @@ fn no_gate_opens_until_a_new_pools_workloads_are_listed() {
     bench.cluster.edit_catalog(|catalog| catalog.put_pool(pool("new", &json!({}), &json!({}))));
     bench.request("a", &["small"]);
     assert_eq!(bench.states(&["a"]), "queued");
-    Kind::ALL.into_iter().for_each(|kind| bench.keeper.index.mark_listed(kind, |_| true));
+    for kind in Kind::ALL {
+        bench.keeper.index.mark_listed(kind, |_| true);
+    }
     bench.settle();
     assert_eq!(bench.states(&["a"]), "in-use");
 }

@@ -19,7 +19,7 @@ use super::{
 };
 
 /// Most faults need few steps to do their harm, so only one history in this many is long.
-const LONG_EVERY: u64 = 40;
+const LONG_EVERY: u64 = 80;
 /// The webhook stops planning on a watch that is much later than this.
 const LONGEST_LAG: Span = Span(10);
 
