@@ -82,7 +82,7 @@ fn a_cluster_scales_within_its_quota_and_replaces_a_dead_worker() {
     assert_eq!(alice.nodepool(format!("exec {id} --member 1 -- cat /post")).ok(), "it's root");
     let namespace = alice.node(&id).unwrap()["namespace"].text().to_owned();
     alice.kubectl(format!("delete virtualmachine control-plane -n {namespace}")).fails("cannot delete resource");
-    bob.nodepool(format!("kubeconfig {id}")).fails("alice");
+    bob.nodepool(format!("kubeconfig {id}")).fails("only a node's holder");
     bob.nodepool(format!("scale {id} --workers 0")).fails("alice");
 
     let archive = folder.path().join("image.tar");

@@ -54,7 +54,7 @@ fn a_vm_serves_its_holder_alone_and_leaves_nothing() {
     });
 
     bob.kubectl(format!("get secret nodepool-vm-{id}")).fails("cannot get resource \"secrets\"");
-    bob.nodepool(format!("ssh {id} -- true")).fails("alice");
+    bob.nodepool(format!("ssh {id} -- true")).fails("holder");
     let tunnel = format!(
         "/apis/subresources.kubevirt.io/v1/namespaces/{}/virtualmachineinstances/{id}/portforward/22",
         pool.namespace
