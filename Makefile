@@ -40,8 +40,7 @@ lint:
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy --locked --test cluster -- -D warnings
 	git grep -lE '^#!.*(/| )(ba)?sh$$|^# shellcheck shell=' -- ':!*.rs' ':!*.md' | xargs shellcheck --external-sources --source-path=SCRIPTDIR
-	cd tests && ruff check --config lab/ruff.toml . && ruff format --config lab/ruff.toml --check .
-	cd tests/lab && mypy --strict .
+	cd tests/lab && ruff check && ruff format --check && mypy --strict .
 
 generate:
 	UPDATE_GENERATED=1 cargo test --locked current
