@@ -51,6 +51,8 @@ pub const HEARTBEAT: &str = "nodepool.dev/heartbeat";
 pub const HOLD: &str = "nodepool.dev/hold";
 /// `true` asks the keeper for a ServiceAccount that reaches this node alone.
 pub const CREDENTIALS: &str = "nodepool.dev/credentials";
+/// On a cluster: when it is released, do not wait for its workers to go first.
+pub const FORCED: &str = "nodepool.dev/forced";
 
 // Annotations that admission stamps.
 pub const HOLDER: &str = "nodepool.dev/holder";

@@ -113,6 +113,8 @@ pub struct Sandbox {
     pub workers_wanted: u32,
     pub worker_charge: Amounts,
     pub has_finalizer: bool,
+    /// See [`keys::FORCED`].
+    pub forced: bool,
 }
 
 /// Why a node is kept for debugging, and for whom.

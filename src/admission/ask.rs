@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// What the holder may change later.
-pub const EDITABLE: [&str; 4] = [keys::TTL, keys::HEARTBEAT, keys::HOLD, keys::CREDENTIALS];
+pub const EDITABLE: [&str; 5] = [keys::TTL, keys::HEARTBEAT, keys::HOLD, keys::CREDENTIALS, keys::FORCED];
 /// The keeper holds these in memory for every node.
 const MAX_ANNOTATION: usize = 8192;
 

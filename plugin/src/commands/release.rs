@@ -1,6 +1,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use nodepool::{Span, keys};
+use nodepool::{Span, keys, kinds::NodeType};
+use serde_json::json;
 
 use super::hold;
 use crate::{
@@ -41,7 +42,7 @@ pub struct Args {
     /// Nodes on hold too
     #[arg(long)]
     held: bool,
-    /// For admins: nodes of other people too, by ID, tag or request, held or not. Never waits
+    /// For admins: nodes of other people too, by ID, tag or request, held or not. Never waits, not even for a cluster's workers
     #[arg(long)]
     force: bool,
     /// Wait until the nodes are gone, and no longer count against any limit
@@ -119,6 +120,10 @@ impl Args {
                 hold::explain(&handle);
                 return Ok(None);
             }
+        }
+        if self.force && node.r#type == NodeType::Cluster {
+            // Only a matter of speed, so the release goes ahead even if this fails.
+            let _ = handle.clone().annotate(json!({keys::FORCED: "true"})).await;
         }
         if !node.deleting {
             handle.release().await.with_context(|| format!("cannot release {id}"))?;

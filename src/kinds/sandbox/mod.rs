@@ -41,5 +41,6 @@ pub fn read(sandbox: &Value, node: &mut Node) {
     let worker_charge: Amounts = decoded(sandbox, keys::WORKER_CHARGE).unwrap_or_default();
     node.charge = worker_charge.times(status.workers.unwrap_or(workers_wanted));
     let has_finalizer = sandbox["metadata"]["finalizers"].items().iter().any(|name| name == keys::FINALIZER);
-    node.sandbox = Some(Box::new(Sandbox { status, workers_wanted, worker_charge, has_finalizer }));
+    let forced = sandbox.annotation(keys::FORCED).is_some();
+    node.sandbox = Some(Box::new(Sandbox { status, workers_wanted, worker_charge, has_finalizer, forced }));
 }

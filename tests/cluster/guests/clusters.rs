@@ -122,7 +122,25 @@ fn a_cluster_scales_within_its_quota_and_replaces_a_dead_worker() {
     });
     assert!(!node_names(&kubectl).contains(&shrunk[1]));
 
+    // With a worker that cannot go, the control plane stays too, until the release is forced.
+    let admin = pool.cluster_admin().in_namespace(&namespace);
+    let worker = alice.node(&id).unwrap()["members"][1]["name"].text().to_owned();
+    let pin = |finalizers: Value| {
+        let patch = json!({"metadata": {"finalizers": finalizers}}).to_string();
+        admin.kubectl(format!("patch virtualmachine {worker} --type=merge -p")).arg(patch).ok();
+    };
+    let is_going = |name: &str| {
+        admin.get(format!("virtualmachine {name}")).is_none_or(|vm| vm["metadata"]["deletionTimestamp"].is_string())
+    };
+    pin(json!(["example.com/stuck"]));
     alice.nodepool(format!("release {id}")).ok();
+    eventually("the worker is deleted", || is_going(&worker));
+    assert!(!is_going("control-plane"));
+    alice.nodepool(format!("release {id} --force")).ok();
+    let forced = alice.get(format!("nodesandbox {id}")).unwrap();
+    assert_eq!(forced.annotation(nodepool::keys::FORCED), Some("true"));
+    eventually("the control plane is deleted", || is_going("control-plane"));
+    pin(Value::Null);
     await_nothing_left(&pool);
 }
 

@@ -194,6 +194,9 @@ impl Hands {
 
     /// Deletes the workers of a cluster that is being released. Returns whether the rest may follow.
     pub(super) async fn dismiss_workers(&self, node: &Node) -> bool {
+        if node.sandbox.as_ref().is_some_and(|sandbox| sandbox.forced) {
+            return true;
+        }
         let vms = self.api().get(&vms_of(node)).await.unwrap_or_default();
         let workers: Vec<_> =
             vms["items"].items().iter().filter(|vm| vm["metadata"]["name"] != CONTROL_PLANE).collect();
