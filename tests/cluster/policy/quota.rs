@@ -23,10 +23,21 @@ fn burst(count: usize, create: impl Fn(usize) -> Reply + Sync) -> Vec<Reply> {
     })
 }
 
+/// Adds the events since the last one. One long watch would not do: the API server drops a watcher that falls behind.
+fn catch_up(site: &Site, start: &str, history: &mut Vec<Value>) {
+    let version = history.last().map_or(start, |event| event["object"]["metadata"]["resourceVersion"].text());
+    let watch = format!("get --raw {}?watch=1&timeoutSeconds=1&resourceVersion={version}", site.pods);
+    for line in site.developer.kubectl(watch).ok().lines() {
+        let event: Value = serde_json::from_str(line).unwrap();
+        assert_ne!(event["type"], "ERROR", "{event}");
+        history.push(event);
+    }
+}
+
 /// From a watch's whole history: the most gates that were open at once, and how many opened in all.
-fn openings(history: &str) -> (usize, usize) {
+fn openings(history: &[Value]) -> (usize, usize) {
     let (mut open, mut ever, mut most) = (HashSet::new(), HashSet::new(), 0);
-    for event in history.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()) {
+    for event in history {
         let (pod, name) = (&event["object"], event["object"]["metadata"]["name"].to_string());
         if event["type"] == "DELETED"
             || is_gated(pod)
@@ -48,18 +59,26 @@ fn fifty_pods_at_once_against_a_limit_of_ten_never_have_more_than_ten_running() 
     let site = Site::new(&lab);
     let _pool = site.adopt(&lab, json!({"limits": {"nodes": 10}, "whenFull": "Queue"}));
     let version = site.api.get(&site.pods).ok()["metadata"]["resourceVersion"].text().to_owned();
-    let watch = site.developer.kubectl(format!("get --raw {}?watch=1&resourceVersion={version}", site.pods)).start();
     for reply in burst(50, |index| site.api.post(&site.pods, &sleeper(&format!("p{index}")))) {
         reply.ok();
     }
+    let mut history = Vec::new();
     let running = wait_for("ten pods run", || {
+        catch_up(&site, &version, &mut history);
         Some(site.list().into_iter().filter(is_running).collect::<Vec<_>>()).filter(|pods| pods.len() >= 10)
     });
     for pod in &running[..3] {
         site.api.delete(&site.pod_path(pod["metadata"]["name"].text())).ok();
     }
-    eventually("three more gates open", || openings(&watch.stdout()).1 >= 13);
-    assert_eq!(openings(&watch.stdout()), (10, 13));
+    eventually("three more gates open", || {
+        catch_up(&site, &version, &mut history);
+        site.list().into_iter().filter(is_gated).count() <= 37
+    });
+    eventually("the history shows them", || {
+        catch_up(&site, &version, &mut history);
+        openings(&history).1 >= 13
+    });
+    assert_eq!(openings(&history), (10, 13));
     // The waiting ones first, or they would start as the others go.
     site.api.delete(&format!("{}?fieldSelector=spec.nodeName%3D", site.pods)).ok();
 }

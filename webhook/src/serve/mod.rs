@@ -1,4 +1,4 @@
-//! The TLS listener. No client can hold a connection, or memory, for long without sending reviews.
+//! The TLS listener. Connections that send no review cannot crowd out those that do.
 
 mod reviews;
 pub mod status;
@@ -31,9 +31,10 @@ use tracing::warn;
 
 use crate::Replica;
 
-/// For the handshake, and again for the first request: the API server connects only when it has a review to send.
-const FIRST_REQUEST: Duration = Duration::from_secs(3);
+/// The API server gives up on a webhook after this long.
+const HANDSHAKE: Duration = Duration::from_secs(10);
 /// Longer than the 90 s after which the API server drops an idle connection, so that we never close one as it sends.
+/// That holds for an unused one too: in a burst it opens spares, and keeps them for later.
 const IDLE: Duration = Duration::from_mins(2);
 /// At about 40 KiB each, these fit well within the memory limit.
 const MAX_CONNECTIONS: usize = 1500;
@@ -86,7 +87,7 @@ async fn converse(
     closing: CancellationToken,
 ) {
     let _ = stream.set_nodelay(true);
-    let handshake = probation.over.run_until_cancelled(timeout(FIRST_REQUEST, acceptor.accept(stream)));
+    let handshake = probation.over.run_until_cancelled(timeout(HANDSHAKE, acceptor.accept(stream)));
     let Some(Ok(Ok(stream))) = handshake.await else { return };
     let router = TowerToHyperService::new(router);
     let service = service_fn(|request| {
@@ -98,7 +99,7 @@ async fn converse(
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
     tokio::select! {
         _ = &mut connection => return,
-        _ = timeout(FIRST_REQUEST, probation.over.cancelled()) => {}
+        () = probation.over.cancelled() => {}
         () = closing.cancelled() => {}
     }
     if probation.passed.load(Ordering::Relaxed) {
