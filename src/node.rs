@@ -113,6 +113,8 @@ pub struct Sandbox {
     pub workers_wanted: u32,
     pub worker_charge: Amounts,
     pub has_finalizer: bool,
+    /// Other controllers'. A merge patch replaces the whole list, so ours is written with them.
+    pub other_finalizers: Vec<String>,
     /// See [`keys::FORCED`].
     pub forced: bool,
 }

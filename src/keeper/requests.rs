@@ -19,11 +19,14 @@ use crate::{
 
 /// How long the rest of a request may take to arrive.
 const INCOMPLETE: Span = Span(60);
+/// By how much the API server's clock may be ahead of the keeper's.
+const CLOCK_SKEW: Span = Span(30);
 
 /// Nodes that are let in together. Anything without a ticket is a request of one.
 pub struct Request<'a> {
     /// Gated nodes in index order, or one cluster that wants to grow. Never empty.
     pub waiting: Vec<Piece<'a>>,
+    /// Those that were let in while these waited.
     pub served: Vec<Piece<'a>>,
 }
 
@@ -107,7 +110,7 @@ fn assemble<'a>(
     let index = |piece: &Piece| piece.node.ticket.as_ref().map_or(0, |ticket| ticket.index);
     let (released, others): (Vec<_>, Vec<_>) = others.into_iter().partition(|piece| piece.node.deleting);
     let failure = others.iter().find_map(|piece| piece.node.failure.as_deref());
-    let served: Vec<_> = others.into_iter().filter(|piece| !piece.node.gated).collect();
+    let mut served: Vec<_> = others.into_iter().filter(|piece| !piece.node.gated).collect();
     let by_index: HashMap<_, _> = served.iter().map(|piece| (index(piece), *piece)).collect();
 
     gated.sort_by_key(|piece| {
@@ -123,12 +126,15 @@ fn assemble<'a>(
             None => waiting.push(piece),
         }
     }
+    // A node that is asked for again, long after its request was served, takes its turn like any other.
+    let arrived = waiting.iter().map(|piece| piece.node.created).max();
+    served.retain(|piece| piece.node.started.map(|started| CLOCK_SKEW.after(started)) >= arrived);
     let request = Some(Request { waiting, served }).filter(|request| !request.waiting.is_empty())?;
     if let Some(failure) = failure {
         request.fail(board, failure.kind, &failure.message);
         return None;
     }
-    if request.is_committed() || u32::try_from(request.waiting.len()) == Ok(size) {
+    if request.is_committed() || !by_index.is_empty() || u32::try_from(request.waiting.len()) == Ok(size) {
         return Some(request);
     }
     if board.now >= INCOMPLETE.after(request.last_moved()) {

@@ -63,7 +63,9 @@ fn open(node: &Node, now: Timestamp) -> Value {
                 workers,
                 ..SandboxStatus::default()
             };
-            json!({"metadata": {"finalizers": [keys::FINALIZER]}, "status": status})
+            let others = node.sandbox.iter().flat_map(|sandbox| &sandbox.other_finalizers).map(String::as_str);
+            let finalizers: Vec<_> = others.chain([keys::FINALIZER]).collect();
+            json!({"metadata": {"finalizers": finalizers}, "status": status})
         }
     };
     patch["metadata"]["labels"][keys::NODE_ID] = names::label_unique(&node.id).into();

@@ -243,3 +243,19 @@ fn a_cluster_scaled_past_the_limit_lives_on_and_blocks_nobody() {
     assert_eq!(bench.states(&["k", "other"]), "in-use, in-use");
     assert_eq!(bench.reason("k-0"), "pool \"ci\" has no room for 10 cpu (limit 3)");
 }
+
+#[test]
+fn a_node_that_is_asked_for_again_later_takes_its_turn() {
+    let mut bench = Bench::with_nodes(2);
+    bench.request("pair", &["small", "small"]);
+    bench.request("next", &["small"]);
+    bench.request("patient", &["small"]);
+    bench.cluster.delete("pair-1");
+    bench.wait(60);
+
+    let again = Ask { request_id: "pair".into(), index: 1, size: 2, ..Ask::default() };
+    bench.cluster.ask("ci", "small", "ann", "pair-again", &again);
+    assert_eq!(only(&bench.wait(120), "Fail"), [""; 0]);
+    assert_eq!(only(&bench.release("next"), "Open"), ["Open patient-0"]);
+    assert_eq!(only(&bench.release("patient"), "Open"), ["Open pair-again"]);
+}

@@ -107,3 +107,13 @@ fn an_isolated_pod_gives_its_sandbox_its_state_and_is_not_charged_again() {
     bench.settle();
     assert_eq!(bench.failure("job-0"), "its pod was deleted");
 }
+
+#[test]
+fn opening_keeps_other_controllers_finalizers() {
+    let mut bench = Bench::with_nodes(1);
+    bench.send("job", &["scratch"]);
+    bench.cluster.patch("job-0", &json!({"metadata": {"finalizers": ["example.com/backup"]}}));
+    bench.settle();
+    let finalizers = &bench.cluster.objects["job-0"].value["metadata"]["finalizers"];
+    assert_eq!(*finalizers, json!(["example.com/backup", keys::FINALIZER]));
+}
