@@ -11,6 +11,11 @@ use crate::{Quantity, json::Json};
 /// The resource of which every workload takes one.
 pub const NODES: &str = "nodes";
 
+/// Devices and huge pages, which cannot be overcommitted: their limit must equal their request.
+pub fn is_device(resource: &str) -> bool {
+    resource.contains('/') || resource.starts_with("hugepages-")
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Amounts(pub BTreeMap<String, Quantity>);

@@ -106,8 +106,11 @@ impl Draft {
 
     /// Removes the items of a list that match.
     pub fn remove_where(&mut self, path: Path, unwanted: impl Fn(&Value) -> bool) {
-        while let Some(index) = self.get(path).items().iter().position(&unwanted) {
-            self.remove(&[path, &[&index.to_string()]].concat());
+        // From the end, so that no removal moves the next.
+        for index in (0..self.get(path).items().len()).rev() {
+            if unwanted(&self.get(path)[index]) {
+                self.remove(&[path, &[&index.to_string()]].concat());
+            }
         }
     }
 

@@ -13,7 +13,11 @@ const ALPHABET: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
 
 /// Sixteen hex digits that stand for `text`, the same in every release.
 pub fn digest(text: &str) -> String {
-    Sha256::digest(text)[..8].iter().fold(String::new(), |mut hex, byte| {
+    hex(&Sha256::digest(text)[..8])
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().fold(String::new(), |mut hex, byte| {
         let _ = write!(hex, "{byte:02x}");
         hex
     })
@@ -89,6 +93,16 @@ pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
     let typed: String = typed.chars().take(MAX_LABEL).flat_map(char::to_lowercase).collect();
     let scored = candidates.into_iter().map(|name| (strsim::jaro_winkler(&typed, &name.to_lowercase()), name));
     scored.filter(|(score, _)| *score > 0.7).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+}
+
+/// `; did you mean "x"?`, or nothing if no candidate is close.
+pub fn suggestion<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    nearest(typed, candidates).map(|near| format!("; did you mean {near:?}?")).unwrap_or_default()
+}
+
+/// `did you mean "x"?`, or `otherwise` if no candidate is close.
+pub fn way_out<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>, otherwise: &str) -> String {
+    nearest(typed, candidates).map_or_else(|| otherwise.to_owned(), |near| format!("did you mean {near:?}?"))
 }
 
 #[cfg(test)]

@@ -6,9 +6,9 @@ use kube::core::{ApiResource, DynamicResourceScope, GroupVersionKind, ObjectMeta
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use crate::{json::Json, keys};
+use crate::{decode, json::Json, keys};
 
-/// Decodes whatever the API server sends, so one odd object never fails a whole list.
+/// Decodes whatever the API server sends, so one odd object never fails a whole list. It has no managed fields.
 #[derive(Clone, Debug, Default)]
 pub struct Object {
     /// Name, namespace, UID and resource version alone; read the rest from `value`.
@@ -38,7 +38,7 @@ impl Serialize for Object {
 
 impl<'de> Deserialize<'de> for Object {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Value::deserialize(deserializer).map(Self::from)
+        decode::object(deserializer, usize::MAX).map(Self::from)
     }
 }
 

@@ -21,7 +21,7 @@ rules:
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [rolebindings]
   resourceNames: [nodepool-keeper, nodepool-users, nodepool-admins]
-  verbs: [patch, delete]
+  verbs: [get, patch, delete]
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [clusterroles]
   resourceNames: [nodepool-keeper, nodepool-user, nodepool-admin]

@@ -78,13 +78,10 @@ fn add<S: Spec>(document: &Document, all: &mut Vec<Custom<S>>, validate: fn(&Cus
 pub fn chosen<'a>(catalog: &'a Catalog, name: Option<&str>, flags: &Flags) -> Result<Vec<&'a Pool>> {
     let mut pools: Vec<_> = catalog.pools().map(|policy| &policy.pool).collect();
     if let Some(name) = name {
-        let near = names::nearest(name, pools.iter().map(|pool| pool.name()));
+        let suggestion = names::suggestion(name, pools.iter().map(|pool| pool.name()));
         pools.retain(|pool| pool.name() == name);
         if pools.is_empty() {
-            bail!(
-                "there is no pool {name:?}{}",
-                near.map(|near| format!("; did you mean {near:?}?")).unwrap_or_default()
-            );
+            bail!("there is no pool {name:?}{suggestion}");
         }
     }
     if let Some(namespace) = flags.only_namespace() {

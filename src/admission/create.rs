@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     Quantity,
-    amounts::NODES,
+    amounts::{NODES, is_device},
     api::WhenFull,
     catalog::Offer,
     index::Claim,
@@ -88,9 +88,8 @@ pub fn label_problem(site: &Site, kind: Kind, object: &Value) -> Option<Violatio
         (Some(_), None) if site.offer(kind, object).is_some() => return None,
         (Some(name), None) => match site.policy.offer(name) {
             None => {
-                let near = names::nearest(name, site.policy.offers().map(|offer| offer.label.name.as_str()));
-                let way_out = near
-                    .map_or("`kubectl nodepool labels` lists them".into(), |near| format!("did you mean {near:?}?"));
+                let offered = site.policy.offers().map(|offer| offer.label.name.as_str());
+                let way_out = names::way_out(name, offered, "`kubectl nodepool labels` lists them");
                 format!("pool {pool:?} has no label {name:?}; {way_out}")
             }
             Some(offer) if offer.label.node_type().kind() != kind => {
@@ -180,7 +179,7 @@ fn check_metadata(site: &Site, kind: Kind, object: &Value, offer: Option<&Offer>
 /// The sandbox's ResourceQuota bounds what it was charged for. It cannot name every device that it was not.
 fn check_envelope(sandbox: &Node, pod: &Node, found: &mut Vec<Violation>) {
     for (resource, _) in pod.charge.positive() {
-        if (resource.contains('/') || resource.starts_with("hugepages-")) && !sandbox.charge.contains_key(resource) {
+        if is_device(resource) && !sandbox.charge.contains_key(resource) {
             let message = format!("the node {:?} was given no {resource}; request a label that has it", sandbox.id);
             found.push(Violation::new(QUOTA, "spec", message));
         }

@@ -9,6 +9,7 @@ mod config;
 mod create;
 mod mutate;
 mod review;
+mod size;
 mod stamps;
 mod update;
 
@@ -50,7 +51,7 @@ pub struct Decision {
     pool: String,
     /// Limits that are too low even with nothing in use.
     never: Vec<Shortfall>,
-    /// Room that must be free now. The caller takes it to [`Index::claim`].
+    /// Room that must be free now.
     pub claim: Option<Claim>,
 }
 
@@ -59,9 +60,12 @@ impl Decision {
         Self { violations: vec![violation], ..Self::default() }
     }
 
-    /// Whether the workload will be stored if there is room, so that the room should be kept for it.
-    pub fn would_pass(&self) -> bool {
-        self.lenient || (self.violations.is_empty() && self.never.is_empty())
+    /// The verdict, once `claim` has taken the claim to [`Index::claim`], with whether to keep the room.
+    pub fn settle(mut self, review: &Review, claim: impl FnOnce(Claim, bool) -> Vec<Shortfall>) -> Verdict {
+        let would_pass = self.lenient || (self.violations.is_empty() && self.never.is_empty());
+        let kept = would_pass && !review.is_dry_run();
+        let shortfalls = self.claim.take().map(|wanted| claim(wanted, kept));
+        self.verdict(&shortfalls.unwrap_or_default())
     }
 
     pub fn verdict(mut self, shortfalls: &[Shortfall]) -> Verdict {
@@ -96,6 +100,13 @@ fn no_room(short: &Shortfall, pool: &str) -> Violation {
 
 pub fn validate(index: &Index, review: &Review) -> Decision {
     let target = review.target();
+    match (size::excess(review), target) {
+        (Some(excess), Target::Template) => {
+            return Decision { warnings: vec![excess.to_string()], ..Decision::default() };
+        }
+        (Some(excess), _) => return Decision::deny(excess),
+        (None, _) => {}
+    }
     match target {
         Target::Pool | Target::Quota => return config::check(index.catalog(), review),
         Target::Other => return Decision::default(),

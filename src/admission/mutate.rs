@@ -1,9 +1,9 @@
-//! Fills in, stamps and gates. It denies nothing but a namespace with no pool, so that `validate` can give every reason.
+//! Fills in, stamps and gates. It denies only what it cannot work on, so that `validate` can give every reason.
 
 use serde_json::{Value, json};
 
 use super::{
-    Operation, Review, Site, Target, Verdict, is_member_by_keeper, no_pool,
+    Operation, Review, Site, Target, Verdict, is_member_by_keeper, no_pool, size,
     stamps::{self, Stamps},
 };
 use crate::{
@@ -27,6 +27,9 @@ pub fn mutate(index: &Index, review: &mut Review) -> Verdict {
     let Target::Workload(kind) = review.target() else { return Verdict::default() };
     if is_member_by_keeper(index.catalog(), review) {
         return Verdict::default();
+    }
+    if let Some(excess) = size::excess(review) {
+        return Verdict { denials: vec![excess], ..Verdict::default() };
     }
     let mut draft = Draft::new(review.object.take());
     let mut verdict = Verdict::default();

@@ -2,16 +2,18 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use json_patch::PatchOperation;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Deserializer, de::Error};
+use serde_json::{Value, json, value::RawValue};
 
-use crate::{api::User, json::to_text, keys, kinds::Kind, rules::Violation};
+use crate::{api::User, decode, json::to_text, keys, kinds::Kind, rules::Violation};
 
 /// The API server takes requests of 3 MiB, and a review of an update carries the object twice.
 pub const MAX_REVIEW_BYTES: usize = 8 << 20;
-/// Bounds the memory that decoding takes to about 64 MiB. A value costs 1, and a map [`MAP_WEIGHT`] more.
-const MAX_WEIGHT: usize = 800_000;
-const MAP_WEIGHT: usize = 8;
+/// Of each of the two objects; see [`decode`]. It holds the most environment variables that etcd can store.
+pub(super) const MAX_WEIGHT: usize = 30 << 20;
+/// Far more than an identity provider puts into a token.
+const MAX_USER_BYTES: usize = 256 << 10;
+const LARGE_USER: &str = "the user's name and groups take more than 256 KiB";
 /// Denials and warnings past this many are only counted.
 const MAX_SHOWN: usize = 50;
 
@@ -45,17 +47,29 @@ pub struct Review {
     /// The object's own may be empty.
     #[serde(default)]
     pub namespace: String,
-    #[serde(rename = "userInfo")]
+    #[serde(rename = "userInfo", deserialize_with = "user")]
     pub user: User,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "object")]
     pub object: Value,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "object")]
     pub old_object: Value,
     #[serde(default)]
     pub dry_run: Option<bool>,
     /// Offline only: take the user for one of the pool's, whatever their groups.
     #[serde(skip)]
     pub member: bool,
+}
+
+fn object<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
+    decode::object(deserializer, MAX_WEIGHT)
+}
+
+fn user<'de, D: Deserializer<'de>>(deserializer: D) -> Result<User, D::Error> {
+    let text = <&RawValue>::deserialize(deserializer)?.get();
+    if text.len() > MAX_USER_BYTES {
+        return Err(Error::custom(LARGE_USER));
+    }
+    serde_json::from_str(text).map_err(|_| Error::custom("not a user"))
 }
 
 /// What a review is about.
@@ -99,14 +113,13 @@ impl Review {
         if body.len() > MAX_REVIEW_BYTES {
             return Err(bad(format!("it is larger than {} MiB", MAX_REVIEW_BYTES >> 20)));
         }
-        if body.len() * MAP_WEIGHT > MAX_WEIGHT && weight(body) > MAX_WEIGHT {
-            return Err(bad("the object has too many fields; make it smaller".into()));
-        }
         // Only the kind and place of an error are told: its text may quote the object, and objects hold secrets.
         let review: Self =
             serde_json::from_slice::<Envelope<Self>>(body).map(|envelope| envelope.request).map_err(|error| {
                 let what = match error.to_string() {
                     text if text.starts_with("recursion limit") => "it is nested more than 127 deep",
+                    text if text.starts_with(decode::TOO_HEAVY) => &format!("{}; make it smaller", decode::TOO_HEAVY),
+                    text if text.starts_with(LARGE_USER) => LARGE_USER,
                     _ if error.is_data() => "it is not an admission.k8s.io/v1 AdmissionReview",
                     _ => "it is not JSON",
                 };
@@ -135,23 +148,6 @@ impl Review {
     pub fn is_dry_run(&self) -> bool {
         self.dry_run == Some(true)
     }
-}
-
-fn weight(body: &[u8]) -> usize {
-    let (mut weight, mut in_text, mut escaped) = (0, false, false);
-    for (at, byte) in body.iter().enumerate() {
-        match byte {
-            _ if escaped => escaped = false,
-            b'\\' => escaped = true,
-            b'"' => in_text = !in_text,
-            b',' if !in_text => weight += 1,
-            b'[' if !in_text => weight += 2,
-            // An empty map takes no room, and managed fields are full of them.
-            b'{' if !in_text && body.get(at + 1) != Some(&b'}') => weight += MAP_WEIGHT,
-            _ => {}
-        }
-    }
-    weight
 }
 
 /// The answer to a review. It is allowed if there is no denial.

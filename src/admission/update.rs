@@ -69,9 +69,14 @@ pub fn check(site: &Site, kind: Kind, review: &Review) -> Decision {
                 .filter(|_| !shrinks),
         );
     }
+    if reads_alike(old, new) {
+        return decision;
+    }
     let before: HashSet<_> = policy_violations(site, kind, old, offer, node.tenure).into_iter().collect();
     let larger = growth.is_some() || grown(&old_limits, &limits).is_some();
-    let is_new = |violation: &Violation| !before.contains(violation) && (violation.rule != rules::MAX_NODE || larger);
+    let is_new = |violation: &Violation| {
+        violation.hides_others() || (!before.contains(violation) && (violation.rule != rules::MAX_NODE || larger))
+    };
     let (added, kept): (Vec<_>, Vec<_>) =
         policy_violations(site, kind, new, offer, node.tenure).into_iter().partition(is_new);
     found.extend(added);
@@ -79,6 +84,12 @@ pub fn check(site: &Site, kind: Kind, review: &Review) -> Decision {
         found.extend(takeover(kind, old, new, &kept));
     }
     decision
+}
+
+/// Whether the rules would find the same in both, as they do when only a status or a finalizer changes.
+fn reads_alike(old: &Value, new: &Value) -> bool {
+    old["spec"] == new["spec"]
+        && ["labels", "annotations"].iter().all(|map| old["metadata"][map] == new["metadata"][map])
 }
 
 /// A workload keeps the privileges that it has, but only someone to whom they are granted may put new code under them.

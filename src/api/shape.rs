@@ -32,8 +32,8 @@ fn walk(value: &mut Value, schema: &Value, path: &str, problems: &mut Vec<Proble
                 if let Some(field) = schema["properties"].get(name).or(schema.get("additionalProperties")) {
                     walk(value, field, &child(name), problems);
                 } else {
-                    let near = names::nearest(name, schema["properties"].entries().map(|(known, _)| known));
-                    let way_out = near.map_or("remove it".into(), |near| format!("did you mean {near:?}?"));
+                    let known = schema["properties"].entries().map(|(known, _)| known);
+                    let way_out = names::way_out(name, known, "remove it");
                     problems.push(Problem::new(child(name), format!("unknown field; {way_out}")));
                 }
             }

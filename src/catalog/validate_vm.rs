@@ -1,6 +1,6 @@
 //! What makes a VM or cluster label invalid. These values end up in cloud-init, where a mistake would show only in a guest.
 
-use std::{collections::HashSet, net::Ipv4Addr};
+use std::collections::HashSet;
 
 use serde_json::Value;
 
@@ -8,7 +8,10 @@ use super::Findings;
 use crate::{
     api::{ClusterLabel, VmLabel, VmService},
     json::{Json, to_value},
-    kinds::vm::template::{ROOT_DISK, SEED_DISK},
+    kinds::{
+        sandbox::cluster::addresses,
+        vm::template::{ROOT_DISK, SEED_DISK},
+    },
     names,
 };
 
@@ -182,7 +185,7 @@ pub fn check_cluster(found: &mut Findings, cluster: &ClusterLabel, path: &str) {
     );
 
     let ranges = [("podCidr", cluster.pod_range()), ("serviceCidr", cluster.service_range())].map(|(field, text)| {
-        let range = range(text);
+        let range = addresses(text);
         found.require(range.is_some(), at(field), "must be an IPv4 network from /12 to /23, such as 10.201.0.0/16");
         range
     });
@@ -193,13 +196,4 @@ pub fn check_cluster(found: &mut Findings, cluster: &ClusterLabel, path: &str) {
             "overlaps podCidr",
         );
     }
-}
-
-/// The addresses of an IPv4 network that is large enough for kubeadm, and not too large.
-pub fn range(cidr: &str) -> Option<std::ops::RangeInclusive<Ipv4Addr>> {
-    let (address, bits) = cidr.split_once('/')?;
-    let (first, bits) =
-        (address.parse::<Ipv4Addr>().ok()?, bits.parse::<u32>().ok().filter(|bits| (12..=23).contains(bits))?);
-    let hosts = u32::MAX >> bits;
-    (first.to_bits() & hosts == 0).then(|| first..=Ipv4Addr::from_bits(first.to_bits() | hosts))
 }

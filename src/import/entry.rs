@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, HashMap};
 use serde_json::Value;
 
 use super::{
-    report::{Report, Severity, suggestion},
+    report::{Report, Severity},
     variables,
 };
 use crate::{
     api::Fragment,
     documents::{Document, Location},
     json::Json,
+    names::suggestion,
 };
 
 #[derive(Clone)]

@@ -79,8 +79,3 @@ impl Report {
         findings
     }
 }
-
-/// `; did you mean "x"?`, or nothing if no candidate is close.
-pub fn suggestion<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
-    crate::names::nearest(typed, candidates).map(|near| format!("; did you mean {near:?}?")).unwrap_or_default()
-}

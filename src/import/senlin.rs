@@ -1,15 +1,11 @@
 //! A pair of Senlin's kubernetes profiles, master and worker, as one pool with one cluster label.
 
-use super::{
-    Flavor, Options, SenlinOptions,
-    entry::Entry,
-    report::{Report, suggestion},
-    vet,
-};
+use super::{Flavor, Options, SenlinOptions, entry::Entry, report::Report, vet};
 use crate::{
     Quantity,
     api::{Bus, ClusterLabel, Disk, Label, Matcher, Pool, PoolSpec, VmLabel, WhenFull, Workers},
     json::Json,
+    names::suggestion,
 };
 
 const MASTER: &str = "senlin.kubernetes.master";

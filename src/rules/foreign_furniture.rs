@@ -1,5 +1,7 @@
 //! No field of the spec may name a Secret, ServiceAccount or disk that the keeper made for another node.
 
+use std::fmt::Display;
+
 use serde_json::Value;
 
 use crate::{
@@ -19,25 +21,23 @@ pub fn check(workload: &Workload, report: &mut Report) {
         Kind::ALL.iter().any(|kind| name.starts_with(kind.furniture_prefix()))
             && name.split('.').next() != own.as_deref()
     };
-    for (path, name) in references(workload.spec(), "", &is_foreign) {
-        report.deny(format!("spec{path}"), format!("{name:?} belongs to another node; use a name of your own"));
-    }
+    search(workload.spec(), "", &"spec", &is_foreign, report);
 }
 
 /// Looks at every field that holds a name, so that kinds of volume that are newer than this code are covered too.
-fn references<'a>(value: &'a Value, field: &str, wanted: &impl Fn(&str) -> bool) -> Vec<(String, &'a str)> {
-    if let Some(name) = value.as_str() {
-        return Vec::from_iter((wanted(name) && holds_a_name(field)).then(|| (String::new(), name)));
+fn search(value: &Value, field: &str, path: &dyn Display, is_foreign: &impl Fn(&str) -> bool, report: &mut Report) {
+    if report.is_full() {
+        return;
     }
-    let mut found = Vec::new();
+    if let Some(name) = value.as_str().filter(|name| is_foreign(name) && holds_a_name(field)) {
+        report.deny(path.to_string(), format!("{name:?} belongs to another node; use a name of your own"));
+    }
     for (key, inner) in value.entries() {
-        found.extend(references(inner, key, wanted).into_iter().map(|(path, name)| (format!(".{key}{path}"), name)));
+        search(inner, key, &format_args!("{path}.{key}"), is_foreign, report);
     }
     for (index, item) in value.items().iter().enumerate() {
-        found
-            .extend(references(item, field, wanted).into_iter().map(|(path, name)| (format!("[{index}]{path}"), name)));
+        search(item, field, &format_args!("{path}[{index}]"), is_foreign, report);
     }
-    found
 }
 
 fn holds_a_name(field: &str) -> bool {

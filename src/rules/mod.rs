@@ -8,6 +8,7 @@ mod images;
 mod max_node;
 mod node_name;
 mod pod_security;
+mod report;
 mod required_labels;
 mod vm_privilege;
 mod vm_size;
@@ -15,6 +16,7 @@ mod workload;
 
 use std::{collections::BTreeSet, fmt};
 
+use report::Report;
 use serde_json::Value;
 pub(crate) use vm_privilege::HOOKS;
 pub use workload::Workload;
@@ -98,6 +100,11 @@ impl Violation {
         Self { rule, path: path.into(), message: message.into(), grant: None }
     }
 
+    /// Whether it stands for violations that there was no room to report.
+    pub(crate) fn hides_others(&self) -> bool {
+        self.message == report::TOO_MANY
+    }
+
     /// Whether it is a power that a label could grant, as opposed to an image or a missing setting.
     pub(crate) fn is_privilege(&self) -> bool {
         self.grant.is_some() && self.rule != IMAGES
@@ -111,25 +118,6 @@ impl fmt::Display for Violation {
         } else {
             write!(f, "{}: {} [{}]", self.path, self.message, self.rule)
         }
-    }
-}
-
-/// Where one rule writes what it finds.
-pub struct Report {
-    rule: &'static str,
-    found: Vec<Violation>,
-}
-
-impl Report {
-    /// A violation that no label can excuse.
-    fn deny(&mut self, path: impl Into<String>, message: impl Into<String>) {
-        self.found.push(Violation::new(self.rule, path, message));
-    }
-
-    /// A violation that is excused if the label's own workload has one with the same `grant`.
-    fn unless_granted(&mut self, grant: &str, path: impl Into<String>, message: impl fmt::Display) {
-        let violation = Violation::new(self.rule, path, format!("{message}, or use a label that grants it"));
-        self.found.push(Violation { grant: Some(grant.to_owned()), ..violation });
     }
 }
 
@@ -149,7 +137,7 @@ impl Grants {
 
 /// Every violation that `grants` does not excuse.
 pub fn check(workload: &Workload, grants: Option<&Grants>) -> Vec<Violation> {
-    let mut report = Report { rule: "", found: Vec::new() };
+    let mut report = Report::new(grants);
     for rule in &RULES {
         let applies = match rule.applies {
             Applies::Always => true,
@@ -164,7 +152,6 @@ pub fn check(workload: &Workload, grants: Option<&Grants>) -> Vec<Violation> {
             (rule.check)(workload, &mut report);
         }
     }
-    report.found.retain(|violation| grants.is_none_or(|grants| !grants.excuse(violation)));
     report.found
 }
 
@@ -195,7 +182,8 @@ pub(crate) fn left_in_label(pool: &Pool, offer: &Offer) -> Vec<Violation> {
     let mut left: Vec<_> =
         offer.samples.iter().flat_map(|object| check(&sample(pool, object), Some(&offer.grants))).collect();
     left.retain(|violation| violation.rule != REQUIRED_LABELS);
-    let mut report = Report { rule: REQUIRED_LABELS, found: left };
+    let mut report = Report::new(None);
+    (report.rule, report.found) = (REQUIRED_LABELS, left);
     let label = &offer.label;
     for key in &pool.spec.required_labels {
         if !label.labels.contains_key(key) && !label.dynamic_labels.contains_key(key) && !key.starts_with("nodepool") {

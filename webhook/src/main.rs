@@ -30,6 +30,7 @@ use nodepool::catalog::{Accounts, Catalog};
 use options::{LogFormat, Options};
 use tokio::{
     net::TcpListener,
+    runtime,
     signal::unix::{SignalKind, signal},
 };
 use tokio_util::sync::CancellationToken;
@@ -47,21 +48,28 @@ pub struct Replica {
     pub identity: Arc<tls::Identity>,
     /// Cancelled on the first signal: the replica gives up the Lease and stops being ready, but goes on answering.
     pub leaving: CancellationToken,
+    /// One thread, so that large reviews hold up no small one, and take the same memory in turn.
+    pub large_reviews: runtime::Handle,
     pub options: Options,
 }
 
 fn main() -> ExitCode {
     let options = Options::parse();
     start_logging(&options);
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
-    match runtime.context("starting the runtime").and_then(|runtime| runtime.block_on(run(options))) {
+    match start(options) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             error!("{error:#}");
             ExitCode::FAILURE
         }
     }
+}
+
+fn start(options: Options) -> anyhow::Result<()> {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    let main = runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
+    let side = runtime::Builder::new_current_thread().max_blocking_threads(1).build()?;
+    main.context("starting the runtime")?.block_on(run(options, side.handle().clone()))
 }
 
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but needs no C toolchain beyond cc")]
@@ -80,7 +88,7 @@ fn start_logging(options: &Options) {
     tracing_subscriber::registry().with(lines).with(filter).init();
 }
 
-async fn run(options: Options) -> anyhow::Result<()> {
+async fn run(options: Options, large_reviews: runtime::Handle) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let reviews =
         TcpListener::bind(options.listen).await.with_context(|| format!("listening on {}", options.listen))?;
@@ -100,6 +108,7 @@ async fn run(options: Options) -> anyhow::Result<()> {
         metrics: metrics::Metrics::new(),
         identity: Arc::default(),
         leaving: CancellationToken::new(),
+        large_reviews,
         options,
     });
     info!(version = env!("CARGO_PKG_VERSION"), "starting");

@@ -61,11 +61,9 @@ impl Args {
         }
         if let Some(name) = &self.name {
             if records.iter().all(|record| record["name"] != **name) {
-                let near = names::nearest(name, records.iter().map(|record| record["name"].text()));
-                bail!(
-                    "there is no pool or PoolQuota {name:?}; {}",
-                    near.map_or("see `kubectl nodepool quota`".into(), |near| format!("did you mean {near:?}?"))
-                );
+                let known = records.iter().map(|record| record["name"].text());
+                let way_out = names::way_out(name, known, "see `kubectl nodepool quota`");
+                bail!("there is no pool or PoolQuota {name:?}; {way_out}");
             }
             records
                 .retain(|record| record["name"] == **name || record["pools"].items().iter().any(|pool| pool == name));

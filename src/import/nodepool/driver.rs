@@ -2,10 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{
-    import::{entry::Entry, report::suggestion},
-    json::Json,
-};
+use crate::{import::entry::Entry, json::Json, names::suggestion};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Driver {

@@ -6,9 +6,10 @@ use super::{Site, driver::Driver, resources, vm};
 use crate::{
     Amounts,
     api::{Fragment, Label, NamespaceLabel, PodLabel, Pool, PullPolicy, SecretName},
-    import::{entry::Entry, report::suggestion},
+    import::entry::Entry,
     json::Json,
     keys,
+    names::suggestion,
 };
 
 /// The keys that may stand beside `spec`.

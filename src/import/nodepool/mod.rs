@@ -16,9 +16,9 @@ use self::{naming::Names, warm::Declared};
 use super::{
     Import, Options, Surroundings,
     entry::{Entry, by_name},
-    report::{Report, Severity, suggestion},
+    report::{Report, Severity},
 };
-use crate::{Span, json::Json};
+use crate::{Span, json::Json, names::suggestion};
 
 const PARTS: &[&str] = &["labels", "providers", "tenant-resource-limits", "extra-labels"];
 const NO_IMAGES: &str = "images are not built here";

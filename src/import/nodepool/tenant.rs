@@ -7,10 +7,11 @@ use crate::{
     import::{
         Options,
         entry::{Entry, by_name},
-        report::{Report, Severity, suggestion},
+        report::{Report, Severity},
         vet,
     },
     names,
+    names::suggestion,
 };
 
 const KEYS: [&str; 4] = ["tenant-name", "max-servers", "max-cores", "max-ram"];

@@ -6,10 +6,8 @@ use crate::{
     Quantity, Span,
     amounts::NODES,
     api::Pool,
-    import::{
-        entry::{Entry, by_name},
-        report::suggestion,
-    },
+    import::entry::{Entry, by_name},
+    names::suggestion,
 };
 
 struct Declaration<'a> {

@@ -1,5 +1,7 @@
 //! Kubernetes' own sum of a pod's resources.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use crate::{Amounts, Quantity, json::Json};
@@ -7,10 +9,11 @@ use crate::{Amounts, Quantity, json::Json};
 /// What the pod takes from a limit: its requests, or what it still has if it is being shrunk.
 pub fn charge(pod: &Value) -> Amounts {
     let status = &pod["status"];
+    let statuses = status["containerStatuses"].items().iter().chain(status["initContainerStatuses"].items());
+    let statuses: BTreeMap<_, _> = statuses.map(|status| (status["name"].text(), status)).collect();
     let containers = total(&pod["spec"], |container| {
-        let mut statuses = status["containerStatuses"].items().iter().chain(status["initContainerStatuses"].items());
         let mut amounts = requested(container);
-        if let Some(status) = statuses.find(|status| status["name"] == container["name"]) {
+        if let Some(status) = statuses.get(container["name"].text()) {
             amounts.raise_to(&Amounts::from_json(&status["allocatedResources"]));
             amounts.raise_to(&Amounts::from_json(&status["resources"]["requests"]));
         }
@@ -54,16 +57,16 @@ fn total(spec: &Value, of_container: impl Fn(&Value) -> Amounts) -> Amounts {
     let (mut running, mut peak) = (Amounts::default(), Amounts::default());
     for container in spec["initContainers"].items() {
         let mut amounts = of_container(container);
-        amounts.add(&running);
-        peak.raise_to(&amounts);
         if container["restartPolicy"] == "Always" {
-            running = amounts;
+            running.add(&amounts);
+        } else {
+            amounts.0.iter_mut().for_each(|(resource, amount)| *amount = *amount + running.of(resource));
+            peak.raise_to(&amounts);
         }
     }
     for container in spec["containers"].items() {
         running.add(&of_container(container));
     }
     running.raise_to(&peak);
-
     running
 }

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::{DEFAULT_CONTAINER, main_container};
 use crate::{
     Amounts, Quantity,
+    amounts::is_device,
     api::{Label, Resources},
     draft::{Draft, Path},
     json::Json,
@@ -216,8 +217,7 @@ pub fn resolve(own: &Resources, label: &Resources, defaults: &Resources, limit_f
             Some(ceiling.map_or(request, |ceiling| request.min(ceiling)))
         });
         let Some(request) = request else { continue };
-        // Devices and huge pages cannot be overcommitted: their limit must equal their request.
-        let exact = resource.contains('/') || resource.starts_with("hugepages-");
+        let exact = is_device(resource);
         let limit = get(&own.limits).or(match limit {
             Some(limit) if !exact => Some(limit.max(request)),
             _ => (exact || (limit_follows && request.is_positive())).then_some(request),

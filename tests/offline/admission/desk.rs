@@ -126,16 +126,16 @@ impl Desk {
             let patch: json_patch::Patch = serde_json::from_slice(&BASE64_STANDARD.decode(patch).unwrap()).unwrap();
             json_patch::patch(&mut object, &patch).unwrap_or_else(|error| panic!("{error}: {request}"));
         }
-        assert!(!verdict.denials.is_empty() || object == review.object, "the patch differs: {request}");
+        let meant = parse(&with(request.clone(), "/object", object.clone())).object;
+        assert!(!verdict.denials.is_empty() || meant == review.object, "the patch differs: {request}");
         Answer { object, verdict }
     }
 
     pub fn validate(&mut self, request: &Value) -> Answer {
         let review = parse(request);
-        let mut decision = admission::validate(&self.index, &review);
-        let kept = decision.would_pass() && !review.is_dry_run();
-        let short = decision.claim.take().map(|claim| self.index.claim(claim, kept, self.now)).unwrap_or_default();
-        Answer { verdict: decision.verdict(&short), object: review.object }
+        let decision = admission::validate(&self.index, &review);
+        let verdict = decision.settle(&review, |claim, kept| self.index.claim(claim, kept, self.now));
+        Answer { verdict, object: request["object"].clone() }
     }
 
     /// Both calls, with the name generated between them.

@@ -1,10 +1,13 @@
 //! The envelope: malformed, oversized and deep reviews, and the shape of an answer.
 
-use nodepool::admission::{BadReview, MAX_REVIEW_BYTES, Review};
+use nodepool::{
+    admission::{BadReview, MAX_REVIEW_BYTES, Review},
+    keys,
+};
 use serde_json::{Value, json};
 
 use super::{
-    desk::{Desk, pod, request},
+    desk::{Desk, IMAGE, pod, request},
     pods::with,
 };
 
@@ -46,6 +49,53 @@ fn a_review_past_a_limit_is_refused_under_its_own_uid() {
         let error = refused(&holding(&json));
         assert!(error.to_string().contains(cause) && error.uid.as_deref() == Some("review"), "{error}");
     }
+}
+
+#[test]
+fn a_user_with_endless_groups_is_refused() {
+    let groups = json!(vec![""; 100_000]);
+    let body = json!({"request": with(request("bob", "CREATE", &pod("p")), "/userInfo/groups", groups)});
+    assert!(refused(&body.to_string()).to_string().contains("groups take more than 256 KiB"));
+}
+
+#[test]
+fn managed_fields_are_dropped_from_the_objects_own_metadata_only() {
+    let fields = json!({"managedFields": [{"manager": "kubectl"}]});
+    let object = with(with(pod("p"), "/metadata", fields.clone()), "/spec/metadata", fields.clone());
+    let read = Review::parse(body(&object).as_bytes()).unwrap().object;
+    assert_eq!((&read["metadata"], &read["spec"]["metadata"]), (&json!({}), &fields));
+}
+
+#[test]
+fn what_is_too_large_to_judge_is_not_let_in() {
+    let mut desk = Desk::new(json!({}));
+    let containers = |count: usize| -> Value {
+        (0..count).map(|index| json!({"name": format!("c{index}"), "image": IMAGE})).collect()
+    };
+    desk.create("bob", with(pod("p"), "/spec/containers", containers(1000))).allowed();
+    let denial = desk.create("bob", with(pod("p"), "/spec/containers", containers(1001))).denied();
+    assert_eq!(denial, "spec.containers: may have at most 1000 items; split the pod [invalid]");
+
+    let heavy = with(pod("p"), "/spec/containers/0/args", json!(vec!["x"; 70_000]));
+    assert_eq!(desk.create("bob", heavy.clone()).denied(), "the object has too many fields; make it smaller");
+    let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "j"}, "spec": {"template": heavy}});
+    assert_eq!(desk.create("bob", job).verdict.warnings, ["the object has too many fields; make it smaller"]);
+
+    let labels: Value = (0..7000).map(|index| json!({"name": format!("l{index}"), "pod": {"image": IMAGE}})).collect();
+    let pool =
+        json!({"apiVersion": keys::API_VERSION, "kind": "Pool", "metadata": {"name": "p"}, "spec": {"labels": labels}});
+    assert_eq!(desk.create("bob", pool).denied(), "the object has too many fields; split it in two");
+}
+
+#[test]
+fn a_fault_cannot_hide_behind_more_old_ones_than_can_be_listed() {
+    let mut desk = Desk::new(json!({"allowedImages": [IMAGE, "docker:dind", "quay.io/*"]}));
+    let ports: Value = (1..20_000).map(|port| json!({"hostPort": port})).collect();
+    let old = with(with(pod("p"), "/spec/containers/0/ports", ports), "/metadata/finalizers", json!(["a/b"]));
+    desk.update("bob", &old, with(old.clone(), "/metadata/finalizers", json!([]))).allowed();
+    let debugger = json!([{"name": "d", "image": "evil.example/x"}]);
+    let denial = desk.update("bob", &old, with(old.clone(), "/spec/ephemeralContainers", debugger)).denied();
+    assert_eq!(denial, "spec: breaks more rules than can be listed; mend the others first [host-ports]");
 }
 
 #[test]

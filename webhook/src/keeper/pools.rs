@@ -6,11 +6,12 @@ use nodepool::{
     Amounts, access,
     api::{Enforcement, Pool, PoolQuotaStatus, PoolStatus, Subject},
     catalog::{Offer, Policy},
+    home,
     json::{Json, to_value},
     keeper::PoolStep,
     keys,
-    kinds::{Kind, pod, sandbox::furniture::POD_SECURITY_LABEL, vm},
-    node::{Health, Node, Tenure},
+    kinds::{Kind, pod, vm},
+    node::{Node, Tenure},
 };
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -57,7 +58,9 @@ impl Hands {
         // Pods need this account, and its controller may be slow.
         let account =
             json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default", "namespace": name}});
-        once_bound(|| api.create(&account)).await.or_present()?;
+        if api.get(&Path::of(&account)).await.is_err() {
+            once_bound(|| api.create(&account)).await.or_present()?;
+        }
         if namespace.label(keys::POOL).is_none() || !pool.is_ready() {
             self.await_webhook(pool).await?;
         }
@@ -123,25 +126,21 @@ impl Hands {
         )))
     }
 
-    /// Turns the built-in Pod Security check off, noting what it was, or puts it back.
     async fn relax(&self, namespace: &Value, relaxed: bool) -> Result<()> {
-        let (level, was) = (namespace.label(POD_SECURITY_LABEL), namespace.annotation(keys::POD_SECURITY_WAS));
-        let (level, was) = match (relaxed, was) {
-            (true, _) if level != Some("privileged") => (Some("privileged"), Some(level.unwrap_or_default())),
-            (false, Some(was)) => (Some(was).filter(|was| !was.is_empty()), None),
-            _ => return Ok(()),
-        };
-        let patch =
-            json!({"metadata": {"labels": {POD_SECURITY_LABEL: level}, "annotations": {keys::POD_SECURITY_WAS: was}}});
+        let patch = if relaxed { home::relax_pod_security(namespace) } else { home::restore_pod_security(namespace) };
+        let Some(patch) = patch else { return Ok(()) };
         self.api().merge(&Path::of(namespace), &patch).await.map(drop)
     }
 
+    /// Reads first, since a pool is set up again every few minutes, and an idle keeper writes nothing.
     async fn bind(&self, pool: &Pool, standing: access::Standing, subjects: &[Subject]) -> Result<()> {
         let binding = standing.binding(pool.namespace(), subjects);
-        if subjects.is_empty() {
-            self.api().delete(&Path::of(&binding)).await.or_absent().map(drop)
-        } else {
-            self.api().apply(&binding).await.map(drop)
+        let path = Path::of(&binding);
+        match self.api().get(&path).await.or_absent()? {
+            None if subjects.is_empty() => Ok(()),
+            Some(_) if subjects.is_empty() => self.api().delete(&path).await.or_absent().map(drop),
+            Some(stored) if ["subjects", "roleRef"].iter().all(|field| stored[field] == binding[field]) => Ok(()),
+            _ => self.api().apply(&binding).await.map(drop),
         }
     }
 
@@ -204,7 +203,7 @@ impl Hands {
                         api.delete_if(&path, &json!({"uid": node.uid})).await.or_absent()?;
                         continue;
                     }
-                    inhabited |= kind == Kind::Vm || !matches!(node.health, Health::Finished(_));
+                    inhabited |= home::is_inhabited_by(&node);
                     match (kind, node.run_strategy.as_deref()) {
                         (Kind::Pod, _) if node.gated => {
                             api.merge_lists(&path, &pod::opening()).await.or_absent()?;

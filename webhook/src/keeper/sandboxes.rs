@@ -141,13 +141,10 @@ impl Hands {
     pub(super) async fn sweep(&self, name: &str) -> Result<()> {
         let api = self.api();
         let Some(namespace) = api.get(&Path::core("Namespace", "", name)).await.or_absent()? else { return Ok(()) };
-        let owner = namespace.annotation(keys::OWNER).and_then(|owner| owner.split_once('/'));
-        let Some(((home, id), uid)) = owner.zip(namespace.label(keys::SANDBOX)) else { return Ok(()) };
-        if sandbox::namespace_of(id, uid) != name || !namespace["metadata"]["deletionTimestamp"].is_null() {
-            return Ok(());
-        }
-        let sandbox = api.get(&Path::all(keys::API_VERSION, Kind::Sandbox.name(), home).join(id)).await.or_absent()?;
-        if sandbox.is_none_or(|sandbox| sandbox["metadata"]["uid"] != uid) {
+        let owner = sandbox::owner_of(&namespace).filter(|_| namespace["metadata"]["deletionTimestamp"].is_null());
+        let Some(owner) = owner else { return Ok(()) };
+        let path = Path::all(keys::API_VERSION, Kind::Sandbox.name(), owner.namespace).join(owner.id);
+        if api.get(&path).await.or_absent()?.is_none_or(|sandbox| sandbox["metadata"]["uid"] != owner.uid) {
             api.delete_if(&Path::of(&namespace), &json!({"uid": namespace["metadata"]["uid"]})).await?;
             info!(namespace = name, "swept: its sandbox is gone");
             self.replica.metrics.leaks_swept.inc();

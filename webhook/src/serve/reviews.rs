@@ -1,13 +1,10 @@
 //! `/mutate` and `/validate`. Nothing here calls the API server.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Instant};
 
 use axum::{
     Router,
-    body::{Body, HttpBody},
+    body::Body,
     extract::State,
     http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
@@ -15,20 +12,17 @@ use axum::{
 };
 use jiff::Timestamp;
 use nodepool::{
-    admission::{self, MAX_REVIEW_BYTES, Review, Verdict},
+    admission::{self, Review, Verdict},
     rules::Violation,
 };
-use tokio::{sync::Semaphore, time::timeout};
+use tokio::time::timeout;
 use tracing::{debug, debug_span, info};
 
+use super::{
+    body::{Received, Refusal},
+    pace::EXCHANGE,
+};
 use crate::Replica;
-
-/// The API server gives up on a webhook after this long.
-pub const BODY_DEADLINE: Duration = Duration::from_secs(10);
-/// Nearly every review is smaller. Larger ones share [`LARGE_BYTES`] and are decoded one at a time.
-const SMALL: usize = 32 << 10;
-static LARGE_BYTES: Semaphore = Semaphore::const_new(2 * MAX_REVIEW_BYTES);
-static LARGE_TURN: Semaphore = Semaphore::const_new(1);
 
 #[derive(Clone, Copy)]
 enum Stage {
@@ -43,9 +37,8 @@ pub fn router(replica: Arc<Replica>) -> Router {
 
 async fn answer(replica: Arc<Replica>, stage: Stage, body: Body) -> Response {
     let leaving = replica.leaving.is_cancelled();
-    let mut response = timeout(BODY_DEADLINE, read_and_decide(replica, stage, body))
-        .await
-        .unwrap_or_else(|_| (StatusCode::REQUEST_TIMEOUT, "the review did not arrive in time\n").into_response());
+    let answered = timeout(EXCHANGE, read_and_decide(replica, stage, body)).await;
+    let mut response = answered.unwrap_or(Err(Refusal::Unfinished)).into_response();
     if leaving {
         // So that the API server's next review goes to a replica that stays.
         response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
@@ -53,28 +46,18 @@ async fn answer(replica: Arc<Replica>, stage: Stage, body: Body) -> Response {
     response
 }
 
-async fn read_and_decide(replica: Arc<Replica>, stage: Stage, body: Body) -> Response {
-    let too_large = || {
-        (StatusCode::PAYLOAD_TOO_LARGE, format!("a review may have at most {MAX_REVIEW_BYTES} bytes\n")).into_response()
-    };
-    let size = body.size_hint().exact().map_or(MAX_REVIEW_BYTES, |size| usize::try_from(size).unwrap_or(usize::MAX));
-    if size > MAX_REVIEW_BYTES {
-        return too_large();
+async fn read_and_decide(replica: Arc<Replica>, stage: Stage, body: Body) -> Result<Response, Refusal> {
+    let body = Received::read(body).await?;
+    if body.is_small() {
+        return Ok(decide(&replica, stage, &body));
     }
-    let _room =
-        if size > SMALL { LARGE_BYTES.acquire_many(u32::try_from(size).unwrap_or(u32::MAX)).await.ok() } else { None };
-    let Ok(bytes) = axum::body::to_bytes(body, MAX_REVIEW_BYTES).await else { return too_large() };
-    if bytes.len() <= SMALL {
-        return decide(&replica, stage, &bytes);
-    }
-    let turn = LARGE_TURN.acquire().await;
-    let decided = tokio::task::spawn_blocking(move || (decide(&replica, stage, &bytes), drop(turn)).0);
-    decided.await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response())
+    let decided = replica.large_reviews.clone().spawn_blocking(move || decide(&replica, stage, &body));
+    Ok(decided.await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response()))
 }
 
-fn decide(replica: &Replica, stage: Stage, body: &[u8]) -> Response {
+fn decide(replica: &Replica, stage: Stage, body: &Received) -> Response {
     let began = Instant::now();
-    let (uid, verdict) = match Review::parse(body) {
+    let (uid, verdict) = match Review::parse(&body.bytes) {
         Ok(mut review) => {
             let _span = debug_span!("review", uid = review.uid).entered();
             let verdict = judge(replica, stage, &mut review);
@@ -100,10 +83,8 @@ fn judge(replica: &Replica, stage: Stage, review: &mut Review) -> Verdict {
     if let Stage::Mutate = stage {
         return admission::mutate(&index.read(), review);
     }
-    let mut decision = admission::validate(&index.read(), review);
-    let kept = decision.would_pass() && !review.is_dry_run();
-    let shortfalls = decision.claim.take().map(|claim| index.write().claim(claim, kept, Timestamp::now()));
-    decision.verdict(&shortfalls.unwrap_or_default())
+    let decision = admission::validate(&index.read(), review);
+    decision.settle(review, |claim, kept| index.write().claim(claim, kept, Timestamp::now()))
 }
 
 fn broken_rules(verdict: &Verdict) -> Vec<&'static str> {

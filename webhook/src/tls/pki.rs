@@ -1,6 +1,6 @@
 //! Making and reading certificates, for the webhook and for cluster nodes.
 
-use std::{fmt::Write, net::IpAddr};
+use std::net::IpAddr;
 
 use jiff::Timestamp;
 use nodepool::Span;
@@ -46,10 +46,7 @@ impl Authority {
 
     /// SHA-256 of the public key, as `kubeadm join` pins it.
     pub fn key_hash(&self) -> String {
-        Sha256::digest(self.issuer.key().subject_public_key_info()).iter().fold(String::new(), |mut hex, byte| {
-            let _ = write!(hex, "{byte:02x}");
-            hex
-        })
+        nodepool::names::hex(&Sha256::digest(self.issuer.key().subject_public_key_info()))
     }
 
     pub fn server(&self, names: &[String]) -> anyhow::Result<Pair> {

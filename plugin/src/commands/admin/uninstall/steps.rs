@@ -2,15 +2,11 @@
 
 use anyhow::{Context, Result};
 use nodepool::{
-    access,
+    access, home,
     json::Json,
     keys,
-    kinds::{
-        Kind,
-        sandbox::{self, furniture::POD_SECURITY_LABEL},
-        vm,
-    },
-    node::{Health, Node, Tenure},
+    kinds::{Kind, sandbox, vm},
+    node::{Node, Tenure},
 };
 use serde_json::{Value, json};
 
@@ -103,10 +99,11 @@ pub fn of(survey: &Survey) -> Vec<Step> {
         steps.extend(Step::unfinalize(Stage::Nodes, sandbox));
     }
     for namespace in &survey.namespaces {
-        if is_a_sandboxs(namespace) {
+        let of_sandbox = sandbox::owner_of(namespace).is_some();
+        if of_sandbox {
             steps.extend(Step::delete(Stage::Withdraw, "empty and delete", namespace));
         }
-        if is_a_sandboxs(namespace) || namespace.annotation(keys::CREATED_BY).is_some() {
+        if of_sandbox || namespace.annotation(keys::CREATED_BY).is_some() {
             steps.extend(Step::wait(namespace));
         }
     }
@@ -123,19 +120,8 @@ pub fn of(survey: &Survey) -> Vec<Step> {
     steps
 }
 
-/// Its name follows from its marks, so marks that were copied to another namespace prove nothing.
-fn is_a_sandboxs(namespace: &Value) -> bool {
-    let owner = namespace.annotation(keys::OWNER).and_then(|owner| owner.split_once('/'));
-    owner
-        .zip(namespace.label(keys::SANDBOX))
-        .is_some_and(|((_, id), uid)| sandbox::namespace_of(id, uid) == name(namespace))
-}
-
 fn withdraw(home: &Home, steps: &mut Vec<Step>) {
-    if let Some(was) = home.namespace.annotation(keys::POD_SECURITY_WAS) {
-        let level = Some(was).filter(|was| !was.is_empty());
-        let patch =
-            json!({"metadata": {"labels": {POD_SECURITY_LABEL: level}, "annotations": {keys::POD_SECURITY_WAS: null}}});
+    if let Some(patch) = home::restore_pod_security(&home.namespace) {
         steps.push(Step::merge(Stage::Withdraw, "restore the Pod Security level of", &home.namespace, patch));
     }
     for object in &home.roles_and_bindings {
@@ -181,7 +167,7 @@ fn give_back(home: &Home) -> Option<Step> {
     let creator = namespace.annotation(keys::CREATED_BY);
     let inhabited = home.workloads.iter().any(|(node, object)| {
         let is_ours = is_leased(home, node) || object.label(keys::NODE).is_some();
-        !is_ours && !node.deleting && (node.kind() == Kind::Vm || !matches!(node.health, Health::Finished(_)))
+        !is_ours && home::is_inhabited_by(node)
     });
     if creator.is_some() && creator == home.pool_uid.as_deref() && !inhabited {
         return Step::delete(Stage::Namespaces, "empty and delete", namespace);

@@ -1,0 +1,33 @@
+//! Refuses what is too large to judge, before any work is spent on it.
+
+use serde_json::Value;
+
+use super::{INVALID, Operation, Review, Target};
+use crate::{decode, json::Json, kinds::pod::CONTAINER_LISTS, rules::Violation};
+
+/// Half of what a review may hold, so that a workload that was let in can still gain a status, and be cleaned up.
+const MAX_NEW_WEIGHT: usize = super::review::MAX_WEIGHT / 2;
+/// Each container gets defaults of its own, and is compared with every volume.
+const MAX_LIST: usize = 1000;
+
+pub fn excess(review: &Review) -> Option<Violation> {
+    let object = &review.object;
+    match review.target() {
+        Target::Pool | Target::Quota => too_heavy(&object["spec"], "split it in two"),
+        Target::Template => too_heavy(object, "make it smaller"),
+        Target::Workload(_) if review.operation == Operation::Create => {
+            too_heavy(object, "make it smaller").or_else(|| too_long(&object["spec"]))
+        }
+        _ => None,
+    }
+}
+
+fn too_heavy(value: &Value, way_out: &str) -> Option<Violation> {
+    (decode::weight(value) > MAX_NEW_WEIGHT)
+        .then(|| Violation::new(INVALID, "", format!("{}; {way_out}", decode::TOO_HEAVY)))
+}
+
+fn too_long(spec: &Value) -> Option<Violation> {
+    let list = CONTAINER_LISTS.into_iter().chain(["volumes"]).find(|list| spec[list].items().len() > MAX_LIST)?;
+    Some(Violation::new(INVALID, format!("spec.{list}"), format!("may have at most {MAX_LIST} items; split the pod")))
+}
