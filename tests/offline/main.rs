@@ -3,6 +3,7 @@
 
 mod admission;
 mod documents;
+mod fuzzed;
 mod generated;
 mod import;
 mod keeper;
