@@ -6,7 +6,7 @@ LAB_FLAGS ?= --guests
 # Cluster tests mostly wait, so more run at once than there are cores.
 CLUSTER_TESTS := cargo test --locked --test cluster --
 
-.PHONY: build demo stop test test-offline test-cluster test-guests bench chaos lint generate dist
+.PHONY: build demo stop test test-offline test-cluster test-faults test-guests bench chaos fuzz lint generate dist
 
 build:
 	cargo build --locked --release
@@ -18,7 +18,7 @@ demo:
 stop:
 	$(LAB) down
 
-test: test-offline test-cluster
+test: test-offline test-cluster test-faults
 
 test-offline:
 	cargo test --locked
@@ -26,19 +26,27 @@ test-offline:
 test-cluster:
 	$(TEST_LAB) $(LAB_FLAGS) -- $(CLUSTER_TESTS) --test-threads=8
 
+test-faults:
+	PYTHONPATH=tests/lab $(TEST_LAB) $(filter --light,$(LAB_FLAGS)) -- python3 -m chaos --quick --requests 100
+
 test-guests:
 	$(TEST_LAB) --guests -- $(CLUSTER_TESTS) --ignored --test-threads=1 guests::
 
 bench:
-	PYTHONPATH=tests/lab $(TEST_LAB) --release -- python3 -m bench
+	PYTHONPATH=tests/lab $(TEST_LAB) --release -- python3 -m bench nodes
+	PYTHONPATH=tests/lab $(TEST_LAB) --release --light -- python3 -m bench reviews creates handovers
+	PYTHONPATH=tests/lab $(TEST_LAB) --release --light -- python3 -m bench scale
 
 chaos:
 	PYTHONPATH=tests/lab $(TEST_LAB) --release -- python3 -m chaos
 
+fuzz:
+	tests/fuzz/run
+
 lint:
 	cargo fmt --check
-	cargo clippy --locked --all-targets -- -D warnings
-	cargo clippy --locked --test cluster -- -D warnings
+	cargo clippy --locked --all-targets --features nodepool/fuzz -- -D warnings
+	cargo clippy --locked --test cluster --features nodepool/fuzz -- -D warnings
 	git grep -lE '^#!.*(/| )(ba)?sh$$|^# shellcheck shell=' -- ':!*.rs' ':!*.md' | xargs shellcheck --external-sources --source-path=SCRIPTDIR
 	cd tests/lab && ruff check && ruff format --check && mypy --strict .
 

@@ -7,7 +7,9 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from drive import IMAGE, apply, call, ours, until
+from bench import nodepool_peer
+from bench.table import Table
+from drive import IMAGE, REPLICAS, apply, await_pools, call, container_of, memory_mib, ours, task, until
 from standins.api import Client, Json, dig
 
 USER = ["--as", "bench"]
@@ -71,7 +73,7 @@ class Bare:
 
 def measure(api: Client, samples: int) -> dict[str, float]:
     apply(ours("Pool", "bench", {"users": [{"kind": "User", "name": "bench"}], "labels": LABELS}))
-    call("kubectl", "wait", "--for=condition=Ready", "pool/bench", "--timeout=2m")
+    await_pools("bench")
     bare, found = Bare(api), {}
 
     def clear() -> None:
@@ -82,6 +84,8 @@ def measure(api: Client, samples: int) -> dict[str, float]:
         until("a warm node", lambda: plugin("list", "--state", "ready", "-o", "name"))
 
     stocked()
+    time.sleep(5)
+    found["idle"] = max(memory_mib(task(container_of(pod))) for pod in api.get(REPLICAS)["items"])
     found["bare"] = median(samples, bare.start)
     clear()
     for label in ("cold", "warm", "isolated", "scratch"):
@@ -107,8 +111,26 @@ def measure(api: Client, samples: int) -> dict[str, float]:
     found["bare burst"] = median(rounds, lambda: bare.start(BURST), clear)
     found["burst"] = median(rounds, burst, clear)
     plugin("request", "cold")
+    stocked()
     found["list"] = statistics.median(timed(lambda: plugin("list")) for _ in range(samples))
     get = ["kubectl", "get", "pods", "--namespace", "bench", *USER]
     found["kubectl get"] = statistics.median(timed(lambda: call(*get)) for _ in range(samples))
     clear()
+    call("kubectl", "delete", "pool", "bench")
     return found
+
+
+def report(api: Client, samples: int) -> None:
+    took, peer = measure(api, samples), nodepool_peer.measure(samples)
+    table = Table("Work")
+    for work, key, floor in [
+        ("A warm pod", "warm", {}),
+        ("A cold pod", "cold", {"a bare pod": took["bare"]}),
+        ("A cold pod in its own namespace", "isolated", {"a bare pod": took["bare"]}),
+        ("An empty namespace", "scratch", {}),
+        (f"{BURST} cold pods at once", "burst", {"bare pods": took["bare burst"]}),
+        ("Release, until the pod is gone", "release", {}),
+        ("`list`, 32 nodes", "list", {"`kubectl get pods`": took["kubectl get"]}),
+    ]:
+        table.row(work, " s", took[key], {**floor, "Nodepool": peer.get(key)})
+    table.row("Memory of an idle replica", " MiB", took["idle"], {"Nodepool with ZooKeeper": peer.get("idle")})

@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from chaos.checker import Checker
 from chaos.clients import Clients
-from chaos.faults import DOOMED, Faults, pool
+from chaos.faults import DOOMED, MEMORY_MIB, Faults, pool
 from chaos.history import History
-from drive import IMAGE, SYSTEM, admin, apply, call, ours, until
+from drive import IMAGE, SYSTEM, admin, apply, await_pools, call, ours, until
 from standins.api import Client, Json
 
 PER_USER = 6
@@ -27,18 +27,21 @@ LONGEST_SECONDS = 3600
 
 def set_up(faults: Faults) -> None:
     # Certificates then rotate every two minutes.
-    call("kubectl", "-n", SYSTEM, "set", "env", "deployment/nodepool-webhook", "NODEPOOL_CERT_LIFETIME=3m")
-    faults.roll_deployment()
+    lifetime = {"name": "NODEPOOL_CERT_LIFETIME", "value": "3m"}
+    container = {"name": "webhook", "env": [lifetime], "resources": {"limits": {"memory": f"{MEMORY_MIB}Mi"}}}
+    deployment = f"/apis/apps/v1/namespaces/{SYSTEM}/deployments/nodepool-webhook"
+    faults.api.patch(deployment, {"spec": {"template": {"spec": {"containers": [container]}}}}, "strategic-merge")
+    call("kubectl", "--namespace", SYSTEM, "rollout", "status", "deployment/nodepool-webhook")
     faults.settle()
     quota = ours("PoolQuota", "each", {"perUser": True, "limits": {"nodes": PER_USER}})
     apply(pool("steady", 10, LABELS), pool("edited", 8, LABELS), DOOMED, quota)
-    call("kubectl", "wait", "--for=condition=Ready", "pool/steady", "pool/edited", "pool/doomed", "--timeout=2m")
+    await_pools("steady", "edited", "doomed")
 
 
 def plant_fault() -> None:
     """Does what a broken keeper would: opens one gate more than a pool has room for."""
     apply(pool("planted", 1, LABELS[:1]))
-    call("kubectl", "wait", "--for=condition=Ready", "pool/planted", "--timeout=2m")
+    await_pools("planted")
     request = ["kubectl-nodepool", "request", "cold", "--pool", "planted", "--as", "eve", "-o", "name"]
     call(*request)
     keeper = f"system:serviceaccount:{SYSTEM}:nodepool-webhook"
@@ -65,29 +68,32 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="chaos", description=__doc__)
     parser.add_argument("--requests", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--quick", action="store_true", help="only faults and jobs that are soon over")
     options = parser.parse_args()
     if os.environ.get("NODEPOOL_LAB") != "full":
-        sys.exit("the faults need the lab's full mode: run `make chaos` as root")
+        print("skipped: the faults need the lab's full mode, which needs root", file=sys.stderr)
+        return 0 if options.quick else 1
 
     api = admin()
-    faults, clients = Faults(api, random.Random(options.seed)), Clients(options.seed)
+    faults, clients = Faults(api, random.Random(options.seed)), Clients(options.seed, options.quick)
+    chosen = faults.quick() if options.quick else faults.all()
     set_up(faults)
     history, start = History(api), time.monotonic()
     with ThreadPoolExecutor(16) as users:
         jobs = [users.submit(clients.job, number) for number in range(options.requests)]
         try:
-            for fault in itertools.cycle(faults.all()):
+            for turn, fault in enumerate(itertools.cycle(chosen)):
                 finished = sum(job.done() for job in jobs)
-                if finished == len(jobs) or time.monotonic() - start > LONGEST_SECONDS:
+                if (finished == len(jobs) and turn >= len(chosen)) or time.monotonic() - start > LONGEST_SECONDS:
                     break
                 print(f"{time.monotonic() - start:4.0f} s, {finished} jobs done: {fault.__name__}", flush=True)
                 fault()
                 faults.settle()
-                time.sleep(faults.dice.uniform(2, 10))
+                time.sleep(faults.dice.uniform(0, 2 if options.quick else 10))
         finally:
             never_began = sum(job.cancel() for job in jobs)
 
-    problems = [*clients.unanswered, *([f"{never_began} jobs never began"] if never_began else [])]
+    problems = [*faults.problems, *clients.unanswered, *([f"{never_began} jobs never began"] if never_began else [])]
     try:
         until("the nodes of killed jobs to lapse", lambda: not leftovers(api), every=2)
     except TimeoutError:

@@ -17,6 +17,8 @@ LABELS = {"warm": ["warm"], "pair": ["warm", "cold"], "namespace": ["scratch"], 
 @dataclass
 class Clients:
     seed: int
+    # Leaves out the killed jobs, whose nodes take more than a minute to lapse.
+    quick: bool
     done: Counter[str] = field(default_factory=Counter)
     retries: int = 0
     unanswered: list[str] = field(default_factory=list)
@@ -25,7 +27,7 @@ class Clients:
 
     def job(self, number: int) -> None:
         dice = random.Random(f"{self.seed}/{number}")
-        (kind,) = dice.choices(list(JOBS), list(JOBS.values()))
+        (kind,) = dice.choices(list(JOBS), [0 if self.quick and it == "killed" else JOBS[it] for it in JOBS])
         user, request = ["--as", dice.choice(USERS)], ["--request-id", f"job-{number}"]
         pool = [] if kind == "doomed" else ["--pool", "steady" if kind == "hold" else dice.choice(["steady", "edited"])]
         ask = [*LABELS.get(kind, ["cold"]), *pool, *request, *user, "--timeout", "4m"]

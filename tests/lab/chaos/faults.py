@@ -8,11 +8,28 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from drive import IMAGE, LEASE, POOLS, REPLICAS, SYSTEM, apply, call, lab_dir, ours, until
+from chaos.flood import flood
+from drive import (
+    IMAGE,
+    LEASE,
+    POOLS,
+    REPLICAS,
+    SYSTEM,
+    apply,
+    call,
+    container_of,
+    lab_dir,
+    memory_mib,
+    ours,
+    task,
+    until,
+)
 from standins.api import Client, Json, dig
 
 LAB = Path(__file__).parent.parent / "lab"
 FLOW_CONTROL = "flowcontrol.apiserver.k8s.io/v1"
+HAND_OVER_SECONDS = {"graceful": 1, "kill": 20, "pause": 20}
+MEMORY_MIB = 128
 
 
 def pool(name: str, nodes: int, labels: list[Json]) -> Json:
@@ -29,6 +46,7 @@ class Faults:
     dice: random.Random
     # How long the cluster was without a keeper, by cause.
     hand_overs: dict[str, list[float]] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
 
     def all(self) -> list[Callable[[], None]]:
         return [
@@ -42,7 +60,19 @@ class Faults:
             self.throttle,
             self.roll_deployment,
             self.isolate_replica,
+            self.flood_keeper,
         ]
+
+    def quick(self) -> list[Callable[[], None]]:
+        return [self.kill_keeper, self.break_watches, self.stop_keeper, self.restart_api_server, self.flood_keeper]
+
+    def flood_keeper(self) -> None:
+        pod, container = self._keeper(), self._id()
+        self.problems += flood(pod["status"]["podIP"])
+        peak = memory_mib(task(container), "VmHWM")
+        print(f"the flooded replica's memory peaked at {peak:.0f} MiB", flush=True)
+        if peak > MEMORY_MIB:
+            self.problems.append(f"a flood took a replica to {peak:.0f} MiB")
 
     def kill_keeper(self) -> None:
         self._depose("kill", "KILL")
@@ -118,14 +148,15 @@ class Faults:
         return self.api.get(f"/api/v1/namespaces/{SYSTEM}/pods/{self._holder().split('_')[0]}")
 
     def _id(self) -> str:
-        (status,) = self._keeper()["status"]["containerStatuses"]
-        return str(status["containerID"]).removeprefix("containerd://") if status["ready"] else ""
+        return container_of(self._keeper())
 
     def _depose(self, cause: str, signal: str) -> str:
         container, old = self._id(), self._holder()
         call("ctr", "tasks", "kill", "--signal", signal, container)
         seconds = until("another keeper", lambda: self._holder() not in ("", old), every=0.02)
         self.hand_overs.setdefault(cause, []).append(seconds)
+        if seconds > HAND_OVER_SECONDS[cause]:
+            self.problems.append(f"a hand-over ({cause}) took {seconds:.1f} s")
         return container
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -21,6 +22,31 @@ def lab_dir() -> Path:
     if "NODEPOOL_LAB_DIR" not in os.environ:
         sys.exit("this runs only in the lab, through `tests/lab/lab run`")
     return Path(os.environ["NODEPOOL_LAB_DIR"])
+
+
+def pid_of(name: str) -> int:
+    """Of one of the lab's own processes."""
+    return int((lab_dir() / "pids" / name).read_text().split()[0])
+
+
+def memory_mib(process: Path, field: str = "VmRSS") -> float:
+    return int(re.findall(rf"{field}:\s+(\d+)", (process / "status").read_text())[0]) / 1024
+
+
+def cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def task(container: str) -> Path:
+    """The /proc folder of a container's process. The lab's processes have a /proc of their own."""
+    (pid,) = (line.split()[1] for line in call("ctr", "tasks", "list").splitlines() if line.startswith(container))
+    return Path(f"/proc/{pid_of('namespaces')}/root/proc/{pid}")
+
+
+def container_of(pod: Json) -> str:
+    (status,) = pod["status"]["containerStatuses"]
+    return str(status["containerID"]).removeprefix("containerd://") if status["ready"] else ""
 
 
 def call(*command: str | Path, stdin: str = "", cwd: Path | None = None) -> str:
@@ -44,6 +70,10 @@ def apply(*objects: Json) -> None:
 
 def ours(kind: str, name: str, spec: Json) -> Json:
     return {"apiVersion": "nodepool.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def await_pools(*names: str) -> None:
+    call("kubectl", "wait", "--for=condition=Ready", "--timeout=5m", *(f"pool/{name}" for name in names))
 
 
 def until(what: str, holds: Callable[[], object], seconds: float = 180, every: float = 0.1) -> float:

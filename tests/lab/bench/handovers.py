@@ -1,0 +1,85 @@
+"""Warm hand-overs a second, beside the same writes in a namespace with no pool."""
+
+import os
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from bench import meters
+from bench.account import RBAC, SUBJECT, Account, ask, binding
+from bench.creates import await_quiet
+from bench.table import Table
+from drive import IMAGE, apply, await_pools, ours, until
+from standins.api import Client, Json
+
+NODES = 300
+CLIENTS = 24
+ANNOTATE = "strategic-merge"
+
+
+def ready_nodes(pool: str) -> float:
+    return meters.total("nodes", f'pool="{pool}",state="ready"')
+
+
+def through_keeper(api: Client, account: Account, pool: str) -> float:
+    """The pool is full of warm nodes, so that no refill competes. It ends when the keeper has sent its last write."""
+    label = {"name": "warm", "minReady": NODES, "pod": {"image": IMAGE}}
+    apply(ours("Pool", pool, {"users": [SUBJECT], "limits": {"nodes": NODES}, "labels": [label]}))
+    await_pools(pool)
+    until("the warm nodes", lambda: ready_nodes(pool) == NODES, 600, 1)
+    await_quiet()
+    pods, before = f"/api/v1/namespaces/{pool}/pods", meters.writes()
+
+    def is_done() -> bool:
+        served = meters.total("nodes", f'pool="{pool}",state="in-use"')
+        return served == NODES == meters.total("nodes", f'pool="{pool}"')
+
+    start = time.monotonic()
+    with ThreadPoolExecutor(CLIENTS) as threads:
+        list(threads.map(lambda number: account.api.create(pods, ask("warm", f"ask-{number}")), range(NODES)))
+    until("every request to be served", is_done, every=0.05)
+    seconds = time.monotonic() - start
+    if len(api.get(f"{pods}?labelSelector=nodepool.dev/request")["items"]) != NODES:
+        raise RuntimeError("not every request has one node")
+    each = {write: round(count / NODES, 1) for write, count in (meters.writes() - before).items()}
+    print(f"<!-- writes for one hand-over: {each} -->")
+    return NODES / seconds
+
+
+def by_hand(api: Client, account: Account, namespace: str, model: Json) -> float:
+    """The time that this process itself takes from the machine is not counted."""
+    account.namespace(namespace)
+    pods = f"/api/v1/namespaces/{namespace}/pods"
+    marks = {key: model["metadata"][key] for key in ("labels", "annotations")}
+    gated = {**model["spec"], "nodeName": None, "schedulingGates": [{"name": "example.com/gate"}]}
+
+    def stock(number: int) -> None:
+        api.create(pods, {"metadata": {"name": f"warm-{number}"}, "spec": model["spec"]})
+
+    def hand_over(number: int) -> None:
+        asker, warm = f"ask-{number}", f"warm-{number}"
+        uid = account.api.create(pods, {"metadata": {"name": asker, **marks}, "spec": gated})["metadata"]["uid"]
+        api.patch(f"{pods}/{asker}", {"metadata": {"annotations": {"replaced-by": warm}}}, ANNOTATE)
+        api.patch(f"{pods}/{warm}", {"metadata": marks}, ANNOTATE)
+        api.create(f"/apis/{RBAC}/v1/namespaces/{namespace}/rolebindings", binding(namespace, warm, "view"))
+        api.patch(f"{pods}/{warm}", {"metadata": {"annotations": {"access": asker}}}, ANNOTATE)
+        api.delete(f"{pods}/{asker}", uid)
+        about = {"kind": "Pod", "namespace": namespace, "name": warm}
+        api.create(f"/api/v1/namespaces/{namespace}/events", {"metadata": {"name": warm}, "involvedObject": about})
+
+    with ThreadPoolExecutor(CLIENTS) as threads:
+        list(threads.map(stock, range(NODES)))
+        await_quiet()
+        start, cpu = time.monotonic(), time.process_time()
+        list(threads.map(hand_over, range(NODES)))
+        return NODES / (time.monotonic() - start - (time.process_time() - cpu) / (os.cpu_count() or 1))
+
+
+def report(api: Client, samples: int) -> None:
+    account, rates, floors = Account(), [], []
+    for turn in range(max(samples // 10, 1)):
+        rates.append(through_keeper(api, account, f"warm-{turn}"))
+        model = api.get(f"/api/v1/namespaces/warm-{turn}/pods?limit=1")["items"][0]
+        floors.append(by_hand(api, account, f"by-hand-{turn}", model))
+    floor = {"the same writes": statistics.median(floors)}
+    Table("Work").row("Warm hand-overs a second", "", statistics.median(rates), floor)

@@ -1,0 +1,43 @@
+"""What the light lab's webhook and its API server say of themselves."""
+
+import re
+import urllib.request
+from collections import Counter
+from pathlib import Path
+
+from drive import call, pid_of
+
+WRITE = re.compile(r'apiserver_request_total\{.*,resource="(\w+)".*verb="(POST|PUT|PATCH|APPLY|DELETE)".* (\S+)')
+
+
+def total(name: str, labels: str = "") -> float:
+    """The sum of those of a metric's series whose labels include the text."""
+    arguments = Path(f"/proc/{pid_of('webhook')}/cmdline").read_text().split("\0")
+    address = arguments[arguments.index("--health-listen") + 1]
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://{address}/metrics") as answer:
+        series = re.findall(rf"^nodepool_{name}(\{{.*\}})? (\S+)$", answer.read().decode(), re.MULTILINE)
+    return sum(float(value) for its_labels, value in series if labels in its_labels)
+
+
+class Mean:
+    """Of what a histogram takes in from now on."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._before = self._read()
+
+    def _read(self) -> tuple[float, float]:
+        return total(f"{self._name}_sum"), total(f"{self._name}_count")
+
+    def ms(self) -> float:
+        seconds, count = self._read()
+        return (seconds - self._before[0]) * 1000 / (count - self._before[1])
+
+
+def writes() -> Counter[str]:
+    """Anyone's, by verb and resource, but for the renewal of Leases."""
+    found: Counter[str] = Counter()
+    for resource, verb, count in WRITE.findall(call("kubectl", "get", "--raw", "/metrics")):
+        if resource != "leases":
+            found[f"{verb} {resource}"] += int(float(count))
+    return found
