@@ -8,7 +8,7 @@ use super::{
     queue::Queue,
 };
 use crate::{
-    Amounts,
+    Amounts, Span,
     catalog::{Offer, Policy},
     json::Json,
     kinds::NodeType,
@@ -121,17 +121,29 @@ pub fn run<'a>(board: &mut Board<'a>, queue: &Queue<'a>) {
     for piece in board.pieces().filter(|piece| piece.tenure == Tenure::Warm) {
         stocks.entry(stock_key(piece)).or_default().push(piece);
     }
+    let mut leaving: HashMap<_, usize> = HashMap::new();
+    for piece in board.pieces().filter(|piece| is_changing_hands(board, *piece)) {
+        *leaving.entry(stock_key(piece)).or_default() += 1;
+    }
     let policies: Vec<_> =
         board.pools.iter().map(|(policy, _)| *policy).filter(|policy| !policy.pool.is_deleting()).collect();
     for policy in policies {
         let mut launching = queue.launching.get(policy.pool.name()).copied().unwrap_or(0);
         for offer in policy.offers() {
-            let stock = stocks.remove(&(policy.pool.name(), offer.label.name.as_str())).unwrap_or_default();
+            let key = (policy.pool.name(), offer.label.name.as_str());
+            let (stock, leaving) = (stocks.remove(&key).unwrap_or_default(), leaving.remove(&key).unwrap_or(0));
             if offer.label.min_ready > 0 || !stock.is_empty() {
-                keep(board, queue, policy, offer, &stock, &mut launching);
+                keep(board, queue, policy, offer, &stock, leaving, &mut launching);
             }
         }
     }
+}
+
+/// Such a node is replaced only once its holder can enter it, so that the writes which let them in go first.
+fn is_changing_hands(board: &Board, piece: Piece) -> bool {
+    let node = piece.node;
+    let is_recent = node.started.is_some_and(|started| board.now < Span(1).after(started));
+    is_recent && piece.tenure == Tenure::Leased && node.access.as_ref().is_some_and(|it| *it != node.wanted_access())
 }
 
 fn keep<'a>(
@@ -140,6 +152,7 @@ fn keep<'a>(
     policy: &'a Policy,
     offer: &Offer,
     stock: &[Piece<'a>],
+    leaving: usize,
     launching: &mut u32,
 ) {
     let (pool, label) = (&policy.pool, &offer.label);
@@ -180,7 +193,8 @@ fn keep<'a>(
     // Those on their way out count too, so a label that cannot start never has more than its target. After a failure,
     // one node tries alone.
     let working = stock.iter().filter(|piece| piece.node.ready_at.is_some()).count();
-    let wanted = if setback.is_some() { target.min(working + 1) } else { target }.saturating_sub(stock.len() + unseen);
+    let target = if setback.is_some() { target.min(working + 1) } else { target };
+    let wanted = target.saturating_sub(stock.len() + unseen + leaving);
     if wanted == 0 {
         return;
     }

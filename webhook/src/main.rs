@@ -37,6 +37,10 @@ use tokio_util::sync::CancellationToken;
 use tracing::{error, info, level_filters::LevelFilter};
 use tracing_subscriber::{filter::Targets, prelude::*};
 
+/// A review is mostly small allocations, and takes a quarter less CPU than with the C library's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A review takes microseconds, so more threads would only cost memory.
 const MAX_THREADS: usize = 4;
 

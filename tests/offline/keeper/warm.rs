@@ -28,6 +28,7 @@ fn a_hand_over_marks_claims_and_deletes_then_refills() {
     let done = bench.request("job", &["small"]);
     let at = |action: &str| done.iter().position(|done| done == action).unwrap();
     assert!(at("Replace job-0") < at(&format!("Claim {warm}")) && at(&format!("Claim {warm}")) < at("Served job-0"));
+    assert!(at(&format!("Furnish {warm}")) < done.iter().position(|done| done.starts_with("Stock")).unwrap());
     assert_eq!((bench.node(&warm).holder(), bench.states(&["job"])), (Some("ann"), "in-use".into()));
     assert_eq!(bench.warm().len(), 1);
 }

@@ -34,6 +34,8 @@ pub async fn run(replica: Arc<Replica>, listener: TcpListener, closing: Cancella
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_cert_resolver(replica.identity.clone());
+    // The API server never resumes a session.
+    config.send_tls13_tickets = 0;
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     let (acceptor, router) = (TlsAcceptor::from(Arc::new(config)), reviews::router(replica));
     let (mut crowd, connections) = (Crowd::new(listener, MAX_CONNECTIONS), TaskTracker::new());

@@ -37,7 +37,7 @@ impl Authority {
         let mut params = params(name, Vec::new(), validity)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages.extend([KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign]);
-        Ok(Self { issuer: CertifiedIssuer::self_signed(params, KeyPair::generate()?)?, validity })
+        Ok(Self { issuer: CertifiedIssuer::self_signed(params, new_key()?)?, validity })
     }
 
     pub fn pair(&self) -> Pair {
@@ -62,9 +62,15 @@ impl Authority {
     fn sign(&self, mut params: CertificateParams, purpose: ExtendedKeyUsagePurpose) -> anyhow::Result<Pair> {
         params.extended_key_usages.push(purpose);
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok(Pair { certificate: params.signed_by(&key, &self.issuer)?.pem(), key: key.serialize_pem() })
     }
+}
+
+/// The API server opens a connection for nearly every review of a burst, and rcgen's own choice, P-384, takes several
+/// times as long to sign with and to verify.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 fn params(name: &str, hosts: Vec<String>, [from, until]: [OffsetDateTime; 2]) -> anyhow::Result<CertificateParams> {
