@@ -9,8 +9,8 @@ SUBJECT = {"kind": "ServiceAccount", "namespace": "default", "name": "bench"}
 RBAC = "rbac.authorization.k8s.io"
 
 
-def binding(namespace: str, name: str, role: str) -> Json:
-    reference = {"apiGroup": RBAC, "kind": "ClusterRole", "name": role}
+def binding(namespace: str, name: str, kind: str, role: str) -> Json:
+    reference = {"apiGroup": RBAC, "kind": kind, "name": role}
     head = {"apiVersion": f"{RBAC}/v1", "kind": "RoleBinding", "metadata": {"name": name, "namespace": namespace}}
     return {**head, "roleRef": reference, "subjects": [SUBJECT]}
 
@@ -30,7 +30,7 @@ class Account:
     def namespace(self, name: str, role: str = "edit") -> None:
         """Makes one with no pool, in which it has a role."""
         namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
-        apply(namespace, binding(name, "bench", role))
+        apply(namespace, binding(name, "bench", "ClusterRole", role))
         call("kubectl", "wait", "--for=create", "serviceaccount/default", "--namespace", name)
 
 

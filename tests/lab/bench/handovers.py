@@ -17,8 +17,8 @@ CLIENTS = 24
 ANNOTATE = "strategic-merge"
 
 
-def ready_nodes(pool: str) -> float:
-    return meters.total("nodes", f'pool="{pool}",state="ready"')
+def nodes(pool: str, state: str = "") -> float:
+    return meters.total("nodes", f'pool="{pool}",state="{state}')
 
 
 def through_keeper(api: Client, account: Account, pool: str) -> float:
@@ -26,18 +26,14 @@ def through_keeper(api: Client, account: Account, pool: str) -> float:
     label = {"name": "warm", "minReady": NODES, "pod": {"image": IMAGE}}
     apply(ours("Pool", pool, {"users": [SUBJECT], "limits": {"nodes": NODES}, "labels": [label]}))
     await_pools(pool)
-    until("the warm nodes", lambda: ready_nodes(pool) == NODES, 600, 1)
+    until("the warm nodes", lambda: nodes(pool, "ready") == NODES, 600, 1)
     await_quiet()
     pods, before = f"/api/v1/namespaces/{pool}/pods", meters.writes()
-
-    def is_done() -> bool:
-        served = meters.total("nodes", f'pool="{pool}",state="in-use"')
-        return served == NODES == meters.total("nodes", f'pool="{pool}"')
 
     start = time.monotonic()
     with ThreadPoolExecutor(CLIENTS) as threads:
         list(threads.map(lambda number: account.api.create(pods, ask("warm", f"ask-{number}")), range(NODES)))
-    until("every request to be served", is_done, every=0.05)
+    until("every request to be served", lambda: nodes(pool, "in-use") == NODES == nodes(pool), every=0.1)
     seconds = time.monotonic() - start
     if len(api.get(f"{pods}?labelSelector=nodepool.dev/request")["items"]) != NODES:
         raise RuntimeError("not every request has one node")
@@ -46,22 +42,24 @@ def through_keeper(api: Client, account: Account, pool: str) -> float:
     return NODES / seconds
 
 
-def by_hand(api: Client, account: Account, namespace: str, model: Json) -> float:
-    """The time that this process itself takes from the machine is not counted."""
-    account.namespace(namespace)
-    pods = f"/api/v1/namespaces/{namespace}/pods"
+def by_hand(account: Account, namespace: str, model: Json) -> float:
+    """As the namespace's admin, like the keeper. The time that this process takes from the machine is not counted."""
+    account.namespace(namespace, "admin")
+    api, pods, rbac = account.api, f"/api/v1/namespaces/{namespace}/pods", f"/apis/{RBAC}/v1/namespaces/{namespace}"
     marks = {key: model["metadata"][key] for key in ("labels", "annotations")}
     gated = {**model["spec"], "nodeName": None, "schedulingGates": [{"name": "example.com/gate"}]}
 
     def stock(number: int) -> None:
         api.create(pods, {"metadata": {"name": f"warm-{number}"}, "spec": model["spec"]})
+        rule = {"apiGroups": [""], "resources": ["pods/exec"], "resourceNames": [f"warm-{number}"], "verbs": ["create"]}
+        api.create(f"{rbac}/roles", {"metadata": {"name": f"warm-{number}"}, "rules": [rule]})
 
     def hand_over(number: int) -> None:
         asker, warm = f"ask-{number}", f"warm-{number}"
-        uid = account.api.create(pods, {"metadata": {"name": asker, **marks}, "spec": gated})["metadata"]["uid"]
+        uid = api.create(pods, {"metadata": {"name": asker, **marks}, "spec": gated})["metadata"]["uid"]
         api.patch(f"{pods}/{asker}", {"metadata": {"annotations": {"replaced-by": warm}}}, ANNOTATE)
         api.patch(f"{pods}/{warm}", {"metadata": marks}, ANNOTATE)
-        api.create(f"/apis/{RBAC}/v1/namespaces/{namespace}/rolebindings", binding(namespace, warm, "view"))
+        api.create(f"{rbac}/rolebindings", binding(namespace, warm, "Role", warm))
         api.patch(f"{pods}/{warm}", {"metadata": {"annotations": {"access": asker}}}, ANNOTATE)
         api.delete(f"{pods}/{asker}", uid)
         about = {"kind": "Pod", "namespace": namespace, "name": warm}
@@ -80,6 +78,6 @@ def report(api: Client, samples: int) -> None:
     for turn in range(max(samples // 10, 1)):
         rates.append(through_keeper(api, account, f"warm-{turn}"))
         model = api.get(f"/api/v1/namespaces/warm-{turn}/pods?limit=1")["items"][0]
-        floors.append(by_hand(api, account, f"by-hand-{turn}", model))
+        floors.append(by_hand(account, f"by-hand-{turn}", model))
     floor = {"the same writes": statistics.median(floors)}
     Table("Work").row("Warm hand-overs a second", "", statistics.median(rates), floor)

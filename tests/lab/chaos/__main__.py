@@ -75,16 +75,15 @@ def main() -> int:
         return 0 if options.quick else 1
 
     api = admin()
-    faults, clients = Faults(api, random.Random(options.seed)), Clients(options.seed, options.quick)
-    chosen = faults.quick() if options.quick else faults.all()
+    faults, clients = Faults(api, random.Random(options.seed), options.quick), Clients(options.seed, options.quick)
     set_up(faults)
     history, start = History(api), time.monotonic()
     with ThreadPoolExecutor(16) as users:
         jobs = [users.submit(clients.job, number) for number in range(options.requests)]
         try:
-            for turn, fault in enumerate(itertools.cycle(chosen)):
+            for turn, fault in enumerate(itertools.cycle(faults.all())):
                 finished = sum(job.done() for job in jobs)
-                if (finished == len(jobs) and turn >= len(chosen)) or time.monotonic() - start > LONGEST_SECONDS:
+                if (finished == len(jobs) and turn >= len(faults.all())) or time.monotonic() - start > LONGEST_SECONDS:
                     break
                 print(f"{time.monotonic() - start:4.0f} s, {finished} jobs done: {fault.__name__}", flush=True)
                 fault()

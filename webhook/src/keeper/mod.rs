@@ -32,6 +32,10 @@ use crate::{
 
 /// Leases end and retries fall due without any event.
 const TICK: Duration = Duration::from_millis(500);
+/// What planning for some hundred nodes takes.
+const SLOW_PLAN: Duration = Duration::from_micros(200);
+/// About what a write takes, so a lone request waits no longer for it.
+const BATCH: Duration = Duration::from_millis(5);
 /// Calls in flight. Gates have their own share, so that slow chores cannot hold them up.
 static WRITES: Semaphore = Semaphore::const_new(24);
 static CHORES: Semaphore = Semaphore::const_new(24);
@@ -75,9 +79,9 @@ pub async fn run(replica: &Arc<Replica>, term: &Term) {
         drop(snapshot);
         let spent = began.elapsed();
         replica.metrics.plan_seconds.observe(spent.as_secs_f64());
-        if spent > Duration::from_millis(2) {
+        if spent > SLOW_PLAN {
             // A large cluster's events are taken in batches, with at most a third of one core.
-            sleep(spent * 2).await;
+            sleep(BATCH.max(spent * 2)).await;
         }
         tokio::select! {
             () = caches.changed.notified() => {}
@@ -99,17 +103,21 @@ impl Hands {
             _ => &CHORES,
         };
         let _turn = turn.acquire().await;
-        let result = match action {
+        // Boxed, so that the thousands of actions that may wait their turn take little memory.
+        let outcome = Box::pin(self.perform(action)).await.unwrap_or_else(Outcome::from);
+        self.report(action, &outcome);
+        outcome
+    }
+
+    async fn perform(&self, action: &Action) -> Result<Outcome> {
+        match action {
             Action::Write(entry, step) => self.write(&entry.node, step).await,
             Action::Chore(entry, chore) => self.do_chore(&entry.node, *chore).await.map(|()| Outcome::Done),
             Action::Stock { pool, label, id } => self.stock(pool, label, id).await.map(|()| Outcome::Done),
             Action::Pool(name, step) => self.pool_step(name, step).await.map(|()| Outcome::Done),
             Action::QuotaStatus(name, status) => self.write_quota_status(name, status).await.map(|()| Outcome::Done),
             Action::Sweep(namespace) => self.sweep(namespace).await.map(|()| Outcome::Done),
-        };
-        let outcome = result.unwrap_or_else(Outcome::from);
-        self.report(action, &outcome);
-        outcome
+        }
     }
 
     async fn do_chore(&self, node: &Node, chore: Chore) -> Result<()> {

@@ -8,7 +8,7 @@ use nodepool::{
     node::{FailureKind, Node},
     snapshot::Entry,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tracing::{debug, info, warn};
 
@@ -36,7 +36,7 @@ impl Hands {
             self.count(entry, step);
             if let Some(event) = step.event(&entry.node) {
                 info!(namespace = entry.node.namespace, node = entry.node.id, "{}", event.reason);
-                self.post(&entry.node, &event);
+                self.post(Arc::clone(entry), event);
             }
         }
     }
@@ -66,31 +66,34 @@ impl Hands {
         }
     }
 
-    fn post(&self, node: &Node, event: &Event) {
+    fn post(&self, entry: Arc<Entry>, event: Event) {
         let Ok(place) = BACKLOG.try_acquire() else { return };
-        let (kind, now) = (node.kind(), Timestamp::now());
-        let stem: String = node.id.chars().take(200).collect();
-        let body = json!({
-            "apiVersion": "v1",
-            "kind": "Event",
-            "metadata": {"name": format!("{}.{:x}", stem.trim_end_matches(['.', '-']), now.as_nanosecond()), "namespace": node.namespace},
-            "involvedObject": {"apiVersion": kind.api_version(), "kind": kind.name(), "namespace": node.namespace, "name": node.id, "uid": node.uid},
-            "type": if event.warning { "Warning" } else { "Normal" },
-            "reason": event.reason,
-            "message": event.message,
-            "source": {"component": "nodepool"},
-            "firstTimestamp": format!("{now:.0}"),
-            "lastTimestamp": format!("{now:.0}"),
-            "count": 1,
-        });
-        let replica = Arc::clone(&self.replica);
+        let (replica, now) = (Arc::clone(&self.replica), Timestamp::now());
         tokio::spawn(async move {
             let _turn = (place, SENDING.acquire().await);
-            if let Err(error) = replica.api.create(&body).await {
+            if let Err(error) = Box::pin(replica.api.create(&manifest(&entry.node, &event, now))).await {
                 debug!("posting an Event: {error}");
             }
         });
     }
+}
+
+fn manifest(node: &Node, event: &Event, now: Timestamp) -> Value {
+    let kind = node.kind();
+    let stem: String = node.id.chars().take(200).collect();
+    json!({
+        "apiVersion": "v1",
+        "kind": "Event",
+        "metadata": {"name": format!("{}.{:x}", stem.trim_end_matches(['.', '-']), now.as_nanosecond()), "namespace": node.namespace},
+        "involvedObject": {"apiVersion": kind.api_version(), "kind": kind.name(), "namespace": node.namespace, "name": node.id, "uid": node.uid},
+        "type": if event.warning { "Warning" } else { "Normal" },
+        "reason": event.reason,
+        "message": event.message,
+        "source": {"component": "nodepool"},
+        "firstTimestamp": format!("{now:.0}"),
+        "lastTimestamp": format!("{now:.0}"),
+        "count": 1,
+    })
 }
 
 fn name(action: &Action) -> String {

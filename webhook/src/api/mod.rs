@@ -1,17 +1,16 @@
 //! Calls to an API server, in raw JSON: with a deadline, never retried behind the caller's back, and with errors that
 //! say whether a write may have happened.
 
+mod transport;
+
 use std::time::Duration;
 
 use anyhow::Context;
 use futures::{Stream, StreamExt};
 use http::{Method, Request, header};
 use http_body_util::{BodyExt, Limited};
-use hyper_timeout::TimeoutConnector;
-use hyper_util::{client::legacy, rt::TokioExecutor};
 use kube::{
     Client,
-    client::ConfigExt,
     core::ApiResource,
     runtime::watcher::{self, Event},
 };
@@ -22,7 +21,6 @@ use nodepool::{
     object::{self, Object},
 };
 use serde_json::{Value, json};
-use tower::{BoxError, ServiceBuilder};
 
 const DEADLINE: Duration = Duration::from_secs(15);
 /// The server ends a watch after this long, and we start it again, so a connection that is silent for longer is dead.
@@ -134,7 +132,7 @@ impl Api {
         config.connect_timeout = Some(Duration::from_secs(5));
         config.read_timeout = Some(Duration::from_secs(u64::from(WATCH_SECONDS) + 10));
         config.headers.push((header::USER_AGENT, concat!("nodepool-webhook/", env!("CARGO_PKG_VERSION")).parse()?));
-        Ok(Self(connect(config).context("building the client")?))
+        Ok(Self(transport::connect(config).context("building the client")?))
     }
 
     pub async fn get(&self, path: &Path) -> Result {
@@ -251,28 +249,6 @@ impl Api {
             _ => Err(Error::Unknown(message())),
         }
     }
-}
-
-/// `kube`'s own client leaves Nagle's algorithm on, which can hold a small write back for 40 ms. It serves proxies.
-fn connect(config: kube::Config) -> kube::Result<Client> {
-    if config.proxy_url.is_some() {
-        return Client::try_from(config);
-    }
-    let mut tcp = legacy::connect::HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    let mut tls = TimeoutConnector::new(config.rustls_https_connector_with_connector(tcp)?);
-    tls.set_connect_timeout(config.connect_timeout);
-    tls.set_read_timeout(config.read_timeout);
-    // An idle connection is being read too, and a call must not inherit what is left of that time.
-    tls.set_reset_reader_on_write(true);
-    let service = ServiceBuilder::new()
-        .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer()?)
-        .layer(config.extra_headers_layer()?)
-        .map_err(BoxError::from)
-        .service(legacy::Client::builder(TokioExecutor::new()).build(tls));
-    Ok(Client::new(service, config.default_namespace))
 }
 
 /// An entry of a Secret, as text.
