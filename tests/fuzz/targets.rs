@@ -86,5 +86,6 @@ fn import(input: &[u8]) {
     let written = documents::read("pools.yaml", import.to_yaml().as_bytes()).unwrap();
     let read = written.iter().filter(|it| it.value["kind"] == "Pool").map(|it| Pool::parse(&it.value).unwrap());
     let read: Vec<_> = read.inspect(|pool| assert_eq!(validate_pool(pool).errors, [])).collect();
-    assert_eq!(Vec::from_iter(read.iter().map(Pool::manifest)), Vec::from_iter(import.all_pools().map(Pool::manifest)));
+    let manifests = |pools: Vec<&Pool>| pools.into_iter().map(Pool::manifest).collect::<Vec<_>>();
+    assert_eq!(manifests(read.iter().collect()), manifests(import.all_pools().collect()));
 }
