@@ -71,8 +71,12 @@ start_apiserver() {
 
 restart_apiserver() {
   stop apiserver
+  # In full mode the recorded process is its parent, which ends first.
+  await 60 "the API server's port to close" is_closed "$(recall api-port)"
   start_apiserver
 }
+
+is_closed() { ! inside bash -c ": </dev/tcp/127.0.0.1/$1"; }
 
 await_controllers() {
   await 120 "the default ServiceAccount" kube get serviceaccount default
