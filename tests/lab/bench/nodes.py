@@ -4,8 +4,10 @@ import itertools
 import random
 import statistics
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from bench import nodepool_peer
 from bench.table import Table
@@ -14,6 +16,7 @@ from standins.api import Client, Json, dig
 
 USER = ["--as", "bench"]
 BURST = 30
+ROUND = 10
 BARE = "/api/v1/namespaces/default/pods"
 IDLE = "trap exit TERM; sleep 3600 & wait"
 LABELS: list[Json] = [
@@ -34,14 +37,14 @@ def timed(work: Callable[[], object]) -> float:
     return time.monotonic() - start
 
 
-def median(samples: int, work: Callable[[], object], before: Callable[[], object] = lambda: None) -> float:
+def sample(count: int, work: Callable[[], object], before: Callable[[], object] = lambda: None) -> list[float]:
     """The kubelet works in one-second beats, so each sample starts at a random point of one."""
     seconds = []
-    for _ in range(samples):
+    for _ in range(count):
         before()
         time.sleep(random.random())
         seconds.append(timed(work))
-    return statistics.median(seconds)
+    return seconds
 
 
 class Bare:
@@ -50,11 +53,12 @@ class Bare:
     def __init__(self, api: Client) -> None:
         self._api, self._numbers = api, itertools.count()
 
-    def start(self, count: int = 1) -> None:
+    def start(self, count: int = 1, token: bool = True) -> None:
         version = self._api.get(f"{BARE}?limit=1")["metadata"]["resourceVersion"]
         waiting = {f"bare-{next(self._numbers)}" for _ in range(count)}
         container = {"name": "bare", "image": IMAGE, "command": ["/bin/sh", "-c", IDLE]}
-        pods = [{"metadata": {"name": name}, "spec": {"containers": [container]}} for name in waiting]
+        spec = {"containers": [container], "automountServiceAccountToken": token}
+        pods = [{"metadata": {"name": name}, "spec": spec} for name in waiting]
         if count == 1:
             self._api.create(BARE, pods[0])
         else:
@@ -71,53 +75,55 @@ class Bare:
         call("kubectl", "delete", "pods", "--all", "--namespace", "default", "--grace-period", "1")
 
 
-def measure(api: Client, samples: int) -> dict[str, float]:
-    apply(ours("Pool", "bench", {"users": [{"kind": "User", "name": "bench"}], "labels": LABELS}))
-    await_pools("bench")
-    bare, found = Bare(api), {}
+def stocked() -> None:
+    until("a warm node", lambda: plugin("list", "--state", "ready", "-o", "name"))
+
+
+def burst() -> None:
+    with ThreadPoolExecutor(BURST) as threads:
+        list(threads.map(lambda _: plugin("request", "cold"), range(BURST)))
+
+
+def one_round(bare: Bare) -> Iterator[tuple[str, list[float]]]:
+    """A little of everything, so that a machine whose speed drifts favours nothing."""
 
     def clear() -> None:
         plugin("release", "--all", "--wait")
         bare.clear()
 
-    def stocked() -> None:
-        until("a warm node", lambda: plugin("list", "--state", "ready", "-o", "name"))
+    yield "bare", sample(ROUND, bare.start)
+    clear()
+    yield "tokenless", sample(ROUND, partial(bare.start, token=False))
+    clear()
+    yield "cold", sample(ROUND, partial(plugin, "request", "cold"))
+    held = plugin("list", "--state", "in-use", "-o", "name").split()
+    yield "release", sample(ROUND, lambda: plugin("release", held.pop(), "--wait"))
+    for label in ("warm", "isolated", "scratch"):
+        yield label, sample(ROUND, partial(plugin, "request", label), stocked)
+        clear()
+    yield "bare burst", sample(1, partial(bare.start, BURST))
+    yield "burst", sample(1, burst, clear)
+    plugin("request", "cold")
+    get = partial(call, "kubectl", "get", "pods", "--namespace", "bench", *USER)
+    for _ in range(ROUND):
+        yield "list", [timed(partial(plugin, "list"))]
+        yield "kubectl get", [timed(get)]
+    clear()
 
+
+def measure(api: Client, samples: int) -> dict[str, float]:
+    """Medians."""
+    apply(ours("Pool", "bench", {"users": [{"kind": "User", "name": "bench"}], "labels": LABELS}))
+    await_pools("bench")
     stocked()
     time.sleep(5)
-    found["idle"] = max(memory_mib(task(container_of(pod))) for pod in api.get(REPLICAS)["items"])
-    found["bare"] = median(samples, bare.start)
-    clear()
-    for label in ("cold", "warm", "isolated", "scratch"):
-
-        def request(label: str = label) -> None:
-            plugin("request", label)
-
-        found[label] = median(samples, request, stocked)
-        if label == "cold":
-            nodes = plugin("list", "--state", "in-use", "-o", "name").split()
-
-            def release(nodes: list[str] = nodes) -> None:
-                plugin("release", nodes.pop(), "--wait")
-
-            found["release"] = median(samples, release)
-        clear()
-
-    def burst() -> None:
-        with ThreadPoolExecutor(BURST) as threads:
-            list(threads.map(lambda _: plugin("request", "cold"), range(BURST)))
-
-    rounds = max(samples // 10, 1)
-    found["bare burst"] = median(rounds, lambda: bare.start(BURST), clear)
-    found["burst"] = median(rounds, burst, clear)
-    plugin("request", "cold")
-    stocked()
-    found["list"] = statistics.median(timed(lambda: plugin("list")) for _ in range(samples))
-    get = ["kubectl", "get", "pods", "--namespace", "bench", *USER]
-    found["kubectl get"] = statistics.median(timed(lambda: call(*get)) for _ in range(samples))
-    clear()
+    bare, found = Bare(api), defaultdict(list)
+    found["idle"] = [max(memory_mib(task(container_of(pod))) for pod in api.get(REPLICAS)["items"])]
+    for _ in range(max(samples // ROUND, 1)):
+        for work, seconds in one_round(bare):
+            found[work] += seconds
     call("kubectl", "delete", "pool", "bench")
-    return found
+    return {work: statistics.median(seconds) for work, seconds in found.items()}
 
 
 def report(api: Client, samples: int) -> None:
@@ -125,7 +131,7 @@ def report(api: Client, samples: int) -> None:
     table = Table("Work")
     for work, key, floor in [
         ("A warm pod", "warm", {}),
-        ("A cold pod", "cold", {"a bare pod": took["bare"]}),
+        ("A cold pod", "cold", {"a bare pod": took["bare"], "with no token mounted": took["tokenless"]}),
         ("A cold pod in its own namespace", "isolated", {"a bare pod": took["bare"]}),
         ("An empty namespace", "scratch", {}),
         (f"{BURST} cold pods at once", "burst", {"bare pods": took["bare burst"]}),
