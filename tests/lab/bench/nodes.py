@@ -38,11 +38,11 @@ def timed(work: Callable[[], object]) -> float:
 
 
 def sample(count: int, work: Callable[[], object], before: Callable[[], object] = lambda: None) -> list[float]:
-    """The kubelet works in one-second beats, so each sample starts at a random point of one."""
+    """The kubelet works in one-second beats. Samples start at random points of one, a sample in each part of it."""
     seconds = []
-    for _ in range(count):
+    for part in random.sample(range(count), count):
         before()
-        time.sleep(random.random())
+        time.sleep((part + random.random()) / count)
         seconds.append(timed(work))
     return seconds
 
