@@ -42,10 +42,11 @@ def through_keeper(api: Client, account: Account, pool: str) -> float:
     return NODES / seconds
 
 
-def by_hand(account: Account, namespace: str, model: Json) -> float:
-    """As the namespace's admin, like the keeper. The time that this process takes from the machine is not counted."""
-    account.namespace(namespace, "admin")
-    api, pods, rbac = account.api, f"/api/v1/namespaces/{namespace}/pods", f"/apis/{RBAC}/v1/namespaces/{namespace}"
+def by_hand(user: Account, keeper: Account, namespace: str, model: Json) -> float:
+    """By two accounts with the roles of ours. The time that this process takes from the machine is not counted."""
+    user.namespace(namespace, "nodepool-user")
+    keeper.namespace(namespace, "nodepool-keeper")
+    api, pods, rbac = keeper.api, f"/api/v1/namespaces/{namespace}/pods", f"/apis/{RBAC}/v1/namespaces/{namespace}"
     marks = {key: model["metadata"][key] for key in ("labels", "annotations")}
     gated = {**model["spec"], "nodeName": None, "schedulingGates": [{"name": "example.com/gate"}]}
 
@@ -56,7 +57,7 @@ def by_hand(account: Account, namespace: str, model: Json) -> float:
 
     def hand_over(number: int) -> None:
         asker, warm = f"ask-{number}", f"warm-{number}"
-        uid = api.create(pods, {"metadata": {"name": asker, **marks}, "spec": gated})["metadata"]["uid"]
+        uid = user.api.create(pods, {"metadata": {"name": asker, **marks}, "spec": gated})["metadata"]["uid"]
         api.patch(f"{pods}/{asker}", {"metadata": {"annotations": {"replaced-by": warm}}}, ANNOTATE)
         api.patch(f"{pods}/{warm}", {"metadata": marks}, ANNOTATE)
         api.create(f"{rbac}/rolebindings", binding(namespace, warm, "Role", warm))
@@ -74,10 +75,10 @@ def by_hand(account: Account, namespace: str, model: Json) -> float:
 
 
 def report(api: Client, samples: int) -> None:
-    account, rates, floors = Account(), [], []
+    account, keeper, rates, floors = Account(), Account("bench-keeper"), [], []
     for turn in range(max(samples // 10, 1)):
         rates.append(through_keeper(api, account, f"warm-{turn}"))
         model = api.get(f"/api/v1/namespaces/warm-{turn}/pods?limit=1")["items"][0]
-        floors.append(by_hand(account, f"by-hand-{turn}", model))
+        floors.append(by_hand(account, keeper, f"by-hand-{turn}", model))
     floor = {"the same writes": statistics.median(floors)}
     Table("Work").row("Warm hand-overs a second", "", statistics.median(rates), floor)
