@@ -56,7 +56,7 @@ fn the_charts_values_reach_the_deployment() {
     );
     assert_eq!(pod["volumes"][0]["secret"]["secretName"], "issued");
     let names: Vec<_> = container["env"].items().iter().map(|it| it["name"].text()).collect();
-    assert_eq!(names, ["NODEPOOL_NAMESPACE", "NODEPOOL_LOG_FORMAT", "NODEPOOL_TLS_DIR"]);
+    assert_eq!(names, ["NODEPOOL_NAMESPACE", "MIMALLOC_PURGE_DELAY", "NODEPOOL_LOG_FORMAT", "NODEPOOL_TLS_DIR"]);
     assert_eq!(of_kind("PrometheusRule")["groups"][0]["name"], "nodepool");
 
     helm_template("").fails("no image is published");

@@ -98,8 +98,8 @@ class Servers(ExitStack):
         return ask()
 
     def _start(self, command: list[str | Path], port: int, path: str) -> Server:
-        # Go's HTTP/2 is switched off, so that all speak the same protocol.
-        environment = os.environ | {"GODEBUG": "http2server=0"}
+        # Go's HTTP/2 is switched off, so that all speak the same protocol. Our allocator is set as in the Deployment.
+        environment = os.environ | {"GODEBUG": "http2server=0", "MIMALLOC_PURGE_DELAY": "0"}
         process = self.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL, env=environment))
         self.callback(process.kill)
         until(f"{command[0]} to listen", lambda: socket.create_connection(("127.0.0.1", port)), 60)

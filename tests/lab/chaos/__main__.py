@@ -107,7 +107,7 @@ def main() -> int:
     print(f"jobs: {dict(clients.done)}; {clients.retries} commands were retried")
     print(f"{checker.gates} gates opened in {len(history.changes())} changes, with {history.gaps} gaps in the history")
     for cause, seconds in faults.hand_overs.items():
-        print(f"longest hand-over, {cause}: {max(seconds):.2f} s")
+        print(f"hand-overs, {cause}: {', '.join(f'{it:.2f} s' for it in seconds)}")
     print("\n".join(problems) or "every promise held, and a planted fault was caught")
     return 1 if problems else 0
 

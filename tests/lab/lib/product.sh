@@ -58,7 +58,7 @@ run_webhook_process() {
   python3 "$LAB_SRC/lib/light_manifests.py" "https://127.0.0.1:$port" <<<"$manifests" | apply
   await_crds
   token_kubeconfig nodepool-system nodepool-webhook >"$LAB_DIR/webhook.json"
-  spawn webhook env KUBECONFIG="$LAB_DIR/webhook.json" NODEPOOL_NAMESPACE=nodepool-system \
+  spawn webhook env KUBECONFIG="$LAB_DIR/webhook.json" NODEPOOL_NAMESPACE=nodepool-system MIMALLOC_PURGE_DELAY=0 \
     "$LAB_DIR/nodepool-webhook" --listen "127.0.0.1:$port" --health-listen "127.0.0.1:$health_port" --tls-name 127.0.0.1
   await 120 "the webhook" is_ready "$health_port"
 }

@@ -215,7 +215,8 @@ impl Api {
         let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
         self.watch(&object::resource(api_version, kind), namespace, config).then(|event| async move {
             if event.is_err() {
-                tokio::time::sleep(Duration::from_secs(1)).await;
+                // Short, since a keeper that leaves is replaced within a second even just after an outage.
+                tokio::time::sleep(Duration::from_millis(400)).await;
             }
         })
     }
