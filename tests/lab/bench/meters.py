@@ -1,5 +1,6 @@
-"""What the light lab's webhook and its API server say of themselves."""
+"""What the machine, the API server and the light lab's webhook say of themselves."""
 
+import os
 import re
 import urllib.request
 from collections import Counter
@@ -41,3 +42,8 @@ def writes() -> Counter[str]:
         if resource != "leases":
             found[f"{verb} {resource}"] += int(float(count))
     return found
+
+
+def machine_cpu_seconds() -> float:
+    user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
+    return (user + nice + system) / os.sysconf("SC_CLK_TCK")

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from bench import nodepool_peer
+from bench.meters import machine_cpu_seconds
 from bench.table import Table
 from drive import IMAGE, REPLICAS, apply, await_pools, call, container_of, memory_mib, ours, task, until
 from standins.api import Client, Json, dig
@@ -79,6 +80,17 @@ def stocked() -> None:
     until("a warm node", lambda: plugin("list", "--state", "ready", "-o", "name"))
 
 
+def await_idle() -> None:
+    """The kubelet goes on tearing pods down after they have left the API."""
+
+    def is_idle() -> bool:
+        before = machine_cpu_seconds()
+        time.sleep(2)
+        return machine_cpu_seconds() - before < 0.8
+
+    until("the machine to be idle", is_idle, every=0)
+
+
 def burst() -> None:
     with ThreadPoolExecutor(BURST) as threads:
         list(threads.map(lambda _: plugin("request", "cold"), range(BURST)))
@@ -90,6 +102,7 @@ def one_round(bare: Bare) -> Iterator[tuple[str, list[float]]]:
     def clear() -> None:
         plugin("release", "--all", "--wait")
         bare.clear()
+        await_idle()
 
     yield "bare", sample(ROUND, bare.start)
     clear()
