@@ -78,7 +78,9 @@ fn start(options: Options) -> anyhow::Result<()> {
 
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but needs no C toolchain beyond cc")]
 fn crypto() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
+    use rustls::crypto::ring::{default_provider, kx_group};
+    // If it has P-384, rustls insists on it: one more round trip, and over half of our CPU in a burst of connections.
+    rustls::crypto::CryptoProvider { kx_groups: vec![kx_group::X25519, kx_group::SECP256R1], ..default_provider() }
 }
 
 fn start_logging(options: &Options) {

@@ -45,6 +45,8 @@ fn a_mounted_pair_is_reloaded_and_the_last_good_one_survives_a_bad_one() {
             .contains(fs::read_to_string(path(&format!("{name}.crt"))).unwrap().trim())
     };
     eventually("the first pair is served", || serves("first"));
+    let offer = format!("openssl s_client -connect {address} -groups X25519:P-256:P-384");
+    assert!(Call::new(offer).outcome().stdout.contains("Temp Key: X25519"), "the client's key share is not used");
 
     mount("second", "first");
     replica.await_output("the key does not match the certificate");
