@@ -66,6 +66,7 @@ spec:
         matchLabelKeys: [pod-template-hash]
         labelSelector:
           matchLabels: {app.kubernetes.io/name: nodepool-webhook}
+      # The image names its user. OpenShift picks another, and refuses a pod that asks for one.
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
@@ -93,7 +94,6 @@ spec:
           requests: {cpu: 100m, memory: 64Mi}
           limits: {memory: 256Mi}
         securityContext:
-          runAsUser: 65532
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}

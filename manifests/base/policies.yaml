@@ -1,4 +1,6 @@
 # Who may change or delete a node. The API server decides this by itself, so it holds with the webhook down.
+# One expression can afford two authorizer checks, and a third is an error. A variable has an allowance of its own, and
+# is evaluated only when it is needed.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: nodepool-ownership}
@@ -42,15 +44,27 @@ spec:
     expression: >-
       authorizer.group(request.resource.group).resource(request.resource.resource)
       .subresource(has(request.subResource) ? request.subResource : '')
-  # Admins, and the cluster's own machinery: an account that may do this in every namespace.
+  - name: mayEverywhere
+    expression: >-
+      variables.everywhere.check(request.operation.lowerAscii()).allowed()
+      || request.operation == 'UPDATE' && variables.everywhere.check('patch').allowed()
+  - name: admin
+    expression: variables.nodes.check('administer').allowed()
+  # Whoever an admin has bound to the ClusterRole nodepool-controller.
+  - name: namedController
+    expression: variables.nodes.check('maintain').allowed()
+  # The names of Kubernetes' own accounts, and of those that EKS, AKS and GKE add.
+  - name: platformName
+    expression: >-
+      request.userInfo.username.startsWith('system:') || request.userInfo.username.startsWith('eks:')
+      || request.userInfo.username in ['aksService', 'cluster-autoscaler']
+  # Admins, and the cluster's own machinery. Many people have `edit` everywhere, so that alone is not enough.
   - name: trusted
     expression: >-
-      variables.nodes.check('administer').allowed()
-      || request.userInfo.username.startsWith('system:')
-      && (request.operation == 'DELETE' ? ['delete'] : ['patch', 'update'])
-      .exists(verb, variables.everywhere.check(verb).allowed())
-      || request.userInfo.username.startsWith('system:serviceaccount:kube-system:')
+      request.userInfo.username.startsWith('system:serviceaccount:kube-system:')
       || request.userInfo.username == 'system:kube-controller-manager'
+      || variables.platformName && variables.mayEverywhere
+      || variables.admin || variables.namedController
   validations:
   - expression: request.userInfo.username == variables.holder || variables.guest || variables.trusted
     reason: Forbidden
@@ -121,15 +135,29 @@ spec:
       string(variables.target.?spec.?source.?pvc.?name.orValue(''))]
   - name: ours
     expression: variables.names.exists(name, name.matches('^nodepool-(pod|vm|sandbox)-'))
+  - name: mayEverywhere
+    expression: >-
+      authorizer.group(request.resource.group).resource(request.resource.resource).subresource(variables.subresource)
+      .check(request.operation.lowerAscii()).allowed()
+      || request.operation == 'UPDATE'
+      && authorizer.group(request.resource.group).resource(request.resource.resource).check('patch').allowed()
+  - name: admin
+    expression: variables.nodes.check('administer').allowed()
+  # Whoever an admin has bound to the ClusterRole nodepool-controller.
+  - name: namedController
+    expression: variables.nodes.check('maintain').allowed()
+  # The names of Kubernetes' own accounts, and of those that EKS, AKS and GKE add.
+  - name: platformName
+    expression: >-
+      request.userInfo.username.startsWith('system:') || request.userInfo.username.startsWith('eks:')
+      || request.userInfo.username in ['aksService', 'cluster-autoscaler']
   # A StatefulSet's claims are its author's, though the controller creates them.
   - name: trusted
     expression: >-
-      variables.nodes.check('administer').allowed()
-      || request.userInfo.username.startsWith('system:')
+      request.userInfo.username == 'system:kube-controller-manager'
+      || variables.platformName && variables.mayEverywhere
       && request.userInfo.username != 'system:serviceaccount:kube-system:statefulset-controller'
-      && authorizer.group(request.resource.group).resource(request.resource.resource).subresource(variables.subresource)
-      .check(request.operation.lowerAscii()).allowed()
-      || request.userInfo.username == 'system:kube-controller-manager'
+      || variables.admin || variables.namedController
   validations:
   - expression: "!variables.ours || variables.subresource != '' || variables.trusted"
     reason: Forbidden

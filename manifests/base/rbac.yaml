@@ -112,6 +112,14 @@ rules:
   verbs: [get]
 - {apiGroups: [nodepool.dev], resources: [nodesandboxes], verbs: [get, list, watch, create, patch, delete]}
 ---
+# For a controller of the platform that the admission policies do not know by name. Bound to it, this lets it do to
+# nodes what its other rights allow. It gives no right by itself, and no way into a node.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: nodepool-controller}
+rules:
+- {apiGroups: [nodepool.dev], resources: [nodes], verbs: [maintain]}
+---
 # Everyone may see what is on offer.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -57,7 +57,7 @@ spec:
       {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" }}
       {{ $key }}: {{ get $.Values $key | toJson }}
       {{- end }}
-      securityContext: {runAsNonRoot: true, runAsUser: 65532, seccompProfile: {type: RuntimeDefault}}
+      securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
       containers:
       - name: uninstall
         image: {{ quote .Values.image }}

@@ -64,6 +64,18 @@ fn the_charts_values_reach_the_deployment() {
 }
 
 #[test]
+fn no_pod_of_ours_asks_for_a_user_id() {
+    let _lab = Lab::shared();
+    let all = objects(&Call::new("helm template nodepool manifests --set image=a").dir(CHECKOUT).ok());
+    let pods: Vec<_> = all.iter().map(|it| &it["spec"]["template"]["spec"]).filter(|it| it.is_object()).collect();
+    assert_eq!(pods.len(), 2, "the webhook and the uninstall hook");
+    for pod in pods {
+        assert_eq!(pod["securityContext"]["runAsNonRoot"], true);
+        assert!(!pod.to_string().contains("runAsUser"), "OpenShift refuses {pod}");
+    }
+}
+
+#[test]
 fn the_workflows_pass_actionlint() {
     let _lab = Lab::shared();
     Call::new("actionlint .github/workflows/ci.yaml .github/workflows/release.yaml").dir(CHECKOUT).ok();

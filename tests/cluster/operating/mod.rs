@@ -6,6 +6,7 @@ mod doctor;
 mod examples;
 mod manifests;
 mod monitoring;
+mod policies;
 mod removal;
 mod upgrade;
 
