@@ -78,9 +78,15 @@ rules:
 - {apiGroups: [kubevirt.io], resources: [virtualmachines], verbs: [get, create, patch, delete]}
 - {apiGroups: [kubevirt.io], resources: [virtualmachineinstances], verbs: [get]}
 - apiGroups: [subresources.kubevirt.io]
-  resources: [virtualmachineinstances/portforward, virtualmachineinstances/console, virtualmachineinstances/vnc]
+  resources: [virtualmachines/portforward, virtualmachineinstances/portforward, virtualmachineinstances/console,
+    virtualmachineinstances/vnc]
   verbs: [get]
-- {apiGroups: [cdi.kubevirt.io], resources: [datavolumes], verbs: [create]}
+- apiGroups: [subresources.kubevirt.io]
+  resources: [virtualmachineinstances/reset, virtualmachineinstances/softreboot]
+  verbs: [update]
+- {apiGroups: [cdi.kubevirt.io], resources: [datavolumes], verbs: [get, list, create, patch]}
+# To let a cluster's members clone from their pool's namespace.
+- {apiGroups: [cdi.kubevirt.io], resources: [datavolumes/source], verbs: [create]}
 ---
 # Bound to a pool's users in its namespace. Admission cannot guard a read, so nothing here shows what is inside a node;
 # the policy nodepool-ownership keeps `patch` and `delete` to one's own nodes.
@@ -108,8 +114,12 @@ rules:
 - {apiGroups: [kubevirt.io], resources: [virtualmachines], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [kubevirt.io], resources: [virtualmachineinstances], verbs: [get]}
 - apiGroups: [subresources.kubevirt.io]
-  resources: [virtualmachineinstances/portforward, virtualmachineinstances/console, virtualmachineinstances/vnc]
+  resources: [virtualmachines/portforward, virtualmachineinstances/portforward, virtualmachineinstances/console,
+    virtualmachineinstances/vnc]
   verbs: [get]
+- apiGroups: [subresources.kubevirt.io]
+  resources: [virtualmachineinstances/reset, virtualmachineinstances/softreboot]
+  verbs: [update]
 - {apiGroups: [nodepool.dev], resources: [nodesandboxes], verbs: [get, list, watch, create, patch, delete]}
 ---
 # For a controller of the platform that the admission policies do not know by name. Bound to it, this lets it do to
@@ -120,7 +130,7 @@ metadata: {name: nodepool-controller}
 rules:
 - {apiGroups: [nodepool.dev], resources: [nodes], verbs: [maintain]}
 ---
-# Everyone may see what is on offer.
+# Lets the viewers see what is on offer. The plugin works for nobody else.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: nodepool-viewer}
