@@ -5,6 +5,7 @@ mod commands;
 mod guests;
 mod harness;
 mod migration;
+mod neighbours;
 mod operating;
 mod policy;
 mod pools;

@@ -10,8 +10,10 @@
 //! ```
 
 mod actor;
+mod autoscalers;
 mod call;
 mod lab;
+mod neighbours;
 mod pool;
 
 use std::{
@@ -20,8 +22,10 @@ use std::{
 };
 
 pub use actor::Actor;
+pub use autoscalers::Autoscaler;
 pub use call::{Call, Outcome, Running};
 pub use lab::{Applied, Lab};
+pub use neighbours::Neighbour;
 pub use pool::{IMAGE, TestPool, pod_label};
 
 /// How long anything may take on a small, busy machine. Nothing that passes waits this long.
@@ -31,6 +35,17 @@ pub const PATIENCE: Duration = Duration::from_mins(3);
 pub fn unique(stem: &str) -> String {
     nodepool::names::node_id(stem, rand::random())
 }
+
+/// Fails if the lab lacks one of these. `#[needs(...)]` calls it.
+#[track_caller]
+pub fn require(needs: &[&str]) {
+    let lacks = std::env::var("NODEPOOL_LAB_LACKS").unwrap_or_default();
+    let unmet: Vec<_> = lacks.split(',').filter(|lack| needs.contains(lack)).collect();
+    assert!(unmet.is_empty(), "this test needs what the lab lacks: {}", unmet.join(", "));
+}
+
+// Makes cargo compile the tests again when what `#[needs(...)]` reads has changed.
+const _: [Option<&str>; 2] = [option_env!("NODEPOOL_LAB_LACKS"), option_env!("CI")];
 
 /// Whether a program that only some tests need is there. CI must have them all.
 pub fn installed(program: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Actor, Applied, Lab, eventually, unique};
+use super::{Actor, Applied, Lab, Neighbour, eventually, neighbours::NAMESPACE_LABELS, unique};
 
 /// The one image that the lab has.
 pub const IMAGE: &str = "localhost/busybox:lab";
@@ -22,24 +22,49 @@ pub struct TestPool {
 
 impl Lab {
     /// Makes a pool with a fresh name, and waits until it is ready. Unless `spec` says otherwise, its users are those of
-    /// [`TestPool::user`] and its admin is [`TestPool::pool_admin`].
+    /// [`TestPool::user`] and its admin is [`TestPool::pool_admin`]. It lives beside [`Neighbour::USUAL`].
     #[track_caller]
     pub fn pool(&self, spec: Value) -> TestPool {
-        let pool = self.unready_pool(&unique("pool"), spec);
+        self.pool_beside(Neighbour::USUAL, spec)
+    }
+
+    /// Like [`Lab::pool`], beside just these neighbours. A test that leaves out a usual one says why.
+    #[track_caller]
+    pub fn pool_beside(&self, neighbours: &[Neighbour], mut spec: Value) -> TestPool {
+        let has_budget = neighbours.contains(&Neighbour::Budget);
+        // Warm nodes must not be older than the budget, which needs the pool's namespace.
+        let is_warm = spec["labels"].as_array().into_iter().flatten().any(|label| label["minReady"].is_number());
+        let later = if has_budget && is_warm { spec.as_object_mut().unwrap().remove("labels") } else { None };
+        let pool = self.unready_pool_beside(neighbours, &unique("pool"), spec);
         pool.await_ready();
+        if has_budget {
+            pool.set_roomy_budget();
+        }
+        if let Some(labels) = later {
+            pool.edit(&json!({"labels": labels}));
+        }
         pool
     }
 
-    /// Like [`Lab::pool`], with a given name and no waiting.
+    /// Like [`Lab::pool`], with a given name, no waiting, and so no [`Neighbour::Budget`].
     #[track_caller]
-    pub fn unready_pool(&self, name: &str, mut spec: Value) -> TestPool {
+    pub fn unready_pool(&self, name: &str, spec: Value) -> TestPool {
+        self.unready_pool_beside(Neighbour::USUAL, name, spec)
+    }
+
+    /// Like [`Lab::unready_pool`], beside just these neighbours.
+    #[track_caller]
+    pub fn unready_pool_beside(&self, neighbours: &[Neighbour], name: &str, mut spec: Value) -> TestPool {
         for (field, group) in [("users", name.to_owned()), ("admins", format!("{name}-admins"))] {
             if spec[field].is_null() {
                 spec[field] = json!([{"kind": "Group", "name": group}]);
             }
         }
         let namespace = spec["namespace"].as_str().unwrap_or(name).to_owned();
-        let manifest = json!({"apiVersion": nodepool::keys::API_VERSION, "kind": "Pool", "metadata": {"name": name}, "spec": spec});
+        let labels: Vec<_> = neighbours.iter().filter_map(|neighbour| neighbour.namespace_label()).collect();
+        let metadata = json!({"name": name, "annotations": {NAMESPACE_LABELS: labels.join(",")}});
+        let manifest =
+            json!({"apiVersion": nodepool::keys::API_VERSION, "kind": "Pool", "metadata": metadata, "spec": spec});
         TestPool { name: name.into(), namespace, _applied: self.apply(&manifest) }
     }
 }

@@ -28,17 +28,19 @@ start_control_plane() {
 # Each component gets the identity that it has in a real cluster, so that admission rules about them can be tested.
 make_identities() {
   local config=$LAB_DIR/kubeadm.yaml log=$LAB_DIR/logs/setup.log
+  local format=v1beta4 quick_keys='encryptionAlgorithm: ECDSA-P256'
+  is_at_least 31 || format=v1beta3 quick_keys='featureGates: {PublicKeysECDSA: true}'
   cat >"$config" <<END
-apiVersion: kubeadm.k8s.io/v1beta4
+apiVersion: kubeadm.k8s.io/$format
 kind: InitConfiguration
 localAPIEndpoint: {advertiseAddress: $NODE_IP}
 nodeRegistration: {name: "$LAB_NAME", criSocket: "unix://$CONTAINERD_SOCKET"}
 ---
-apiVersion: kubeadm.k8s.io/v1beta4
+apiVersion: kubeadm.k8s.io/$format
 kind: ClusterConfiguration
 kubernetesVersion: v$KUBERNETES_VERSION
 certificatesDir: "$LAB_DIR/pki"
-encryptionAlgorithm: ECDSA-P256
+$quick_keys
 networking: {serviceSubnet: $SERVICE_RANGE}
 apiServer: {certSANs: [127.0.0.1, virt-api.kubevirt.svc]}
 END
@@ -59,7 +61,7 @@ start_apiserver() {
     --admission-control-config-file "$LAB_SRC/guests/kubevirt/pod-security.yaml" \
     --tls-cert-file pki/apiserver.crt --tls-private-key-file pki/apiserver.key --client-ca-file pki/ca.crt \
     --service-account-key-file pki/sa.pub --service-account-signing-key-file pki/sa.key \
-    --service-account-issuer https://kubernetes.default.svc \
+    --service-account-issuer https://kubernetes.default.svc --service-account-max-token-expiration 48h \
     --kubelet-client-certificate pki/apiserver-kubelet-client.crt \
     --kubelet-client-key pki/apiserver-kubelet-client.key --kubelet-preferred-address-types InternalIP \
     --proxy-client-cert-file pki/front-proxy-client.crt --proxy-client-key-file pki/front-proxy-client.key \
@@ -87,10 +89,11 @@ await_controllers() {
 
 role_covers() { [[ $(kube get clusterrole "$1" -o 'jsonpath={.rules[*].resources}') == *"\"$2\""* ]]; }
 
-# token_kubeconfig NAMESPACE ACCOUNT: prints a kubeconfig, as JSON, that acts as a ServiceAccount for a year.
+# token_kubeconfig NAMESPACE ACCOUNT: prints a kubeconfig, as JSON, that acts as a ServiceAccount for two days, which is
+# the most that this API server, like GKE's, allows.
 token_kubeconfig() {
   local token
-  token=$(kube --namespace "$1" create token "$2" --duration 8760h)
+  token=$(kube --namespace "$1" create token "$2" --duration 48h)
   cat <<END
 {"apiVersion": "v1", "kind": "Config", "current-context": "lab",
  "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab", "namespace": "$1"}}],

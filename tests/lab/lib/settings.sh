@@ -10,7 +10,7 @@ CACHE=$(realpath -m "${XDG_CACHE_HOME:-$HOME/.cache}")/nodepool-lab
 ADMIN_KUBECONFIG=$LAB_DIR/super-admin.conf
 CONTAINERD_SOCKET=$LAB_DIR/containerd.sock
 
-KUBERNETES_VERSION=1.34.3
+NEWEST_KUBERNETES=1.34.3
 NODE_IP=10.200.0.1
 POD_RANGE=10.244.0.0/16
 SERVICE_RANGE=10.96.0.0/16
@@ -24,6 +24,8 @@ fi
 check_settings() {
   [[ $LAB_NAME =~ ^[a-z0-9]([-a-z0-9]{0,30}[a-z0-9])?$ ]] ||
     die "LAB_NAME must be at most 32 lower-case letters, digits and inner dashes, not '$LAB_NAME'"
+  [[ $KUBERNETES_VERSION =~ ^1\.[0-9]+\.[0-9]+$ ]] ||
+    die "LAB_KUBERNETES must be a whole version such as 1.30.3, not '$KUBERNETES_VERSION'"
   (umask 077 && mkdir -p "$LABS_DIR")
   [[ -O $LABS_DIR && ! -L $LABS_DIR ]] || die "$LABS_DIR belongs to someone else; set TMPDIR"
 }
@@ -32,6 +34,13 @@ remember() { echo "$2" >"$LAB_DIR/facts/$1"; }
 
 # Prints nothing for an unknown fact.
 recall() { [[ ! -e $LAB_DIR/facts/$1 ]] || echo "$(<"$LAB_DIR/facts/$1")"; }
+
+running_version() { recall kubernetes | grep . || echo $NEWEST_KUBERNETES; }
+
+KUBERNETES_VERSION=${LAB_KUBERNETES:-$(running_version)}
+
+# is_at_least MINOR: whether the lab's Kubernetes is 1.MINOR or later.
+is_at_least() { (($(cut -d. -f2 <<<"$KUBERNETES_VERSION") >= $1)); }
 
 is_full() { [[ $(recall mode) == full ]]; }
 

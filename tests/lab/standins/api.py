@@ -1,6 +1,7 @@
 """A small Kubernetes API client."""
 
 import base64
+import copy
 import http.client
 import json
 import select
@@ -57,6 +58,12 @@ class Client:
         with tempfile.NamedTemporaryFile(buffering=0) as pair:
             pair.write(base64.b64decode(user["client-certificate-data"]) + base64.b64decode(user["client-key-data"]))
             self._tls.load_cert_chain(pair.name)
+
+    def acting_as(self, user: str) -> "Client":
+        """A client that impersonates a user, and so has only that user's rights."""
+        other = copy.copy(self)
+        other._headers = self._headers | {"Impersonate-User": user}
+        return other
 
     def get(self, path: str) -> Json:
         return self._call("GET", path)

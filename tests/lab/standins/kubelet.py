@@ -21,8 +21,9 @@ WORKERS = 8
 
 def node(name: str, version: str) -> Json:
     ready = {"type": "Ready", "status": "True", "reason": "StandIn", "lastHeartbeatTime": now()}
+    labels = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
     return {
-        "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}},
+        "metadata": {"name": name, "labels": labels},
         "status": {
             "capacity": CAPACITY,
             "allocatable": CAPACITY,
