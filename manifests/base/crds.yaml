@@ -14,28 +14,28 @@ spec:
   scope: Cluster
   versions:
   - additionalPrinterColumns:
-    - jsonPath: ".status.namespace"
+    - jsonPath: .status.namespace
       name: Namespace
       type: string
-    - jsonPath: ".status.conditions[?(@.type==\"Ready\")].status"
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
-    - jsonPath: ".status.nodes"
+    - jsonPath: .status.nodes
       name: Nodes
       type: integer
-    - jsonPath: ".spec.limits.nodes"
+    - jsonPath: .spec.limits.nodes
       name: Max
       type: string
-    - jsonPath: ".status.queued"
+    - jsonPath: .status.queued
       name: Queued
       type: integer
-    - jsonPath: ".status.used.cpu"
+    - jsonPath: .status.used.cpu
       name: CPU
       type: string
-    - jsonPath: ".status.used.memory"
+    - jsonPath: .status.used.memory
       name: Memory
       type: string
-    - jsonPath: ".metadata.creationTimestamp"
+    - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
     name: v1alpha1
@@ -1218,16 +1218,16 @@ spec:
   scope: Cluster
   versions:
   - additionalPrinterColumns:
-    - jsonPath: ".status.nodes"
+    - jsonPath: .status.nodes
       name: Nodes
       type: integer
-    - jsonPath: ".spec.limits.nodes"
+    - jsonPath: .spec.limits.nodes
       name: Max
       type: string
-    - jsonPath: ".spec.perUser"
+    - jsonPath: .spec.perUser
       name: Per-User
       type: boolean
-    - jsonPath: ".metadata.creationTimestamp"
+    - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
     name: v1alpha1
@@ -1334,19 +1334,19 @@ spec:
   scope: Namespaced
   versions:
   - additionalPrinterColumns:
-    - jsonPath: ".metadata.labels.nodepool\\.dev/label"
+    - jsonPath: .metadata.labels.nodepool\.dev/label
       name: Label
       type: string
-    - jsonPath: ".status.phase"
+    - jsonPath: .status.phase
       name: Phase
       type: string
-    - jsonPath: ".status.namespace"
+    - jsonPath: .status.namespace
       name: Sandbox
       type: string
-    - jsonPath: ".metadata.annotations.nodepool\\.dev/holder"
+    - jsonPath: .metadata.annotations.nodepool\.dev/holder
       name: Holder
       type: string
-    - jsonPath: ".metadata.creationTimestamp"
+    - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
     name: v1alpha1

@@ -1,24 +1,19 @@
 //! Reading and writing the YAML and JSON files that people type.
 //!
 //! ```text
-//! bytes -> encoding -> json or yaml (events) -> tree (anchors, merges, limits, lines) -> Document
-//!                               dialect says what a bare word means
+//! bytes -> decode -> reader (anchors, merges, limits) -> tree (lines) -> Document
+//!                    dialect says what a bare word means
 //! ```
 
 mod dialect;
-mod encoding;
-mod json;
+mod reader;
 mod tree;
-mod write;
-mod yaml;
 
 use std::{fmt, sync::Arc};
 
 pub use dialect::Dialect;
-pub use encoding::decode;
 use serde_json::Value;
-use tree::{Builder, Node};
-pub use write::{to_yaml, to_yaml_stream};
+use tree::Node;
 
 use crate::{Problem, json::Json};
 
@@ -59,22 +54,6 @@ impl fmt::Display for Location {
 pub struct Error {
     pub location: Location,
     pub cause: String,
-}
-
-/// An [`Error`] that does not know its file yet.
-struct Fault {
-    line: usize,
-    cause: String,
-}
-
-impl Fault {
-    fn new(line: usize, cause: impl Into<String>) -> Self {
-        Self { line, cause: cause.into() }
-    }
-
-    fn of(self, file: &str) -> Error {
-        Error { location: Location { file: file.into(), line: Some(self.line) }, cause: self.cause }
-    }
 }
 
 /// One object of a file.
@@ -122,7 +101,7 @@ impl Document {
         if !items.is_array() && !items.is_null() {
             return Err(Error { location: self.locate("items"), cause: "items must be a list of objects".into() });
         }
-        for node in self.root.items_of("items") {
+        for node in self.root.field("items").and_then(|field| field.value.items()).unwrap_or_default() {
             let mut item = Self::new(&self.file, node.clone());
             // The API server leaves the type out of the items of a typed list.
             if let (Some(fields), false) = (item.value.as_object_mut(), kind.is_empty()) {
@@ -146,15 +125,37 @@ pub fn read(name: &str, bytes: &[u8]) -> Result<Vec<Document>, Error> {
 
 /// The documents in `text` that are not empty, whatever they hold.
 pub fn parse(name: &str, text: &str, dialect: Dialect) -> Result<Vec<Document>, Error> {
-    encoding::check_size(name, text.len())?;
-    let mut builder = Builder::new(name, dialect);
-    let loaded = match json::check(text) {
-        Some(Ok(())) => json::load(text, &mut builder),
-        // YAML may open with a brace too. If it is neither, the reading that got further was the one meant.
-        Some(Err(as_json)) => yaml::load(text, &mut builder)
-            .map_err(|as_yaml| if as_json.line >= as_yaml.line && json::is_meant(text) { as_json } else { as_yaml }),
-        None => yaml::load(text, &mut builder),
-    };
-    loaded.map_err(|fault| fault.of(name))?;
-    Ok(builder.finish())
+    check_size(name, text.len())?;
+    reader::documents(name, text, dialect)
+}
+
+/// The text of a file in UTF-8, or in UTF-16 with a byte order mark, which is what Windows PowerShell's `>` writes.
+pub fn decode(name: &str, bytes: &[u8]) -> Result<String, Error> {
+    check_size(name, bytes.len())?;
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
+    if let Some(at) = text.find(|c| c == '\0' || (is_damaged && c == char::REPLACEMENT_CHARACTER)) {
+        let location = Location { file: name.into(), line: Some(text[..at].split('\n').count()) };
+        return Err(Error { location, cause: "this is not UTF-8 text; save the file as UTF-8".into() });
+    }
+    // Files joined with `cat` keep each one's byte order mark.
+    Ok(text.replace("\n\u{feff}", "\n"))
+}
+
+fn check_size(name: &str, size: usize) -> Result<(), Error> {
+    if size <= MAX_BYTES {
+        return Ok(());
+    }
+    let cause = format!("the file is larger than the limit of {} MiB; split it", MAX_BYTES >> 20);
+    Err(Error { location: Location::whole(name), cause })
+}
+
+/// One document, with its keys sorted, ending in a newline. Both dialects read the same value back.
+pub fn to_yaml(value: &Value) -> String {
+    let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX };
+    serde_saphyr::to_string_with_options(value, options).unwrap_or_else(|_| format!("{value}\n"))
+}
+
+/// Several documents, with `---` between them.
+pub fn to_yaml_stream<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
+    values.into_iter().map(to_yaml).collect::<Vec<_>>().join("---\n")
 }

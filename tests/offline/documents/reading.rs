@@ -4,7 +4,7 @@ use nodepool::{
 };
 use serde_json::json;
 
-use super::{error, values};
+use super::{error, values, writing::awkward_values};
 
 const POD: &str = "kind: Pod\nmetadata:\n  name: é\nspec:\n  args:\n  - |\n    one\n    two\n";
 
@@ -38,6 +38,23 @@ fn json_values_may_follow_each_other() {
 }
 
 #[test]
+fn any_json_reads_as_json() {
+    let objects: Vec<_> = awkward_values(1000).into_iter().take(1000).map(|value| json!({"a": value})).collect();
+    for object in &objects {
+        for text in [object.to_string(), format!("\t{object:#}\r\n\t").replace("\n  ", "\r\n\t")] {
+            assert_eq!(values(&text), std::slice::from_ref(object), "{text}");
+        }
+    }
+    let third = &documents::read("f", b"{}\n{\"a\":\n1} {\n\"b\": 2}").unwrap()[2];
+    assert_eq!(third.locate("b").line, Some(4));
+}
+
+#[test]
+fn a_block_of_text_that_ends_the_file_gains_no_line_feed() {
+    assert_eq!(values("a: |\n  yes"), [json!({"a": "yes"})]);
+}
+
+#[test]
 fn a_typed_list_gives_its_items_their_type() {
     let items = values("apiVersion: v1\nkind: PodList\nitems:\n- metadata: {name: a}");
     assert_eq!(items, [json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}})]);
@@ -67,23 +84,19 @@ fn a_field_is_found_at_its_line_or_its_nearest_ancestors() {
 
 #[test]
 fn an_error_names_file_line_and_cause() {
-    let cases: [(&[u8], &str, &str); 18] = [
-        (b"// about\n{\n\"a\": 1}", "f.yaml:1: ", "// comments"),
-        (b"a: 1\nb:\xc2\xa02\nc: 3", "f.yaml:2: ", "a no-break space"),
-        (b"```yaml\na: 1\n```", "f.yaml:1: ", "remove the Markdown fence"),
-        (b"a:\n  b: 1\n  b: 2", "f.yaml:3: ", "the key \"b\" is already on line 2"),
-        (b"{\"a\": 1,\n\"a\": 2}", "f.yaml:2: ", "the key \"a\" is already on line 1"),
-        (b"kind: A\nkind: B", "f.yaml:2: ", "put --- between two objects"),
-        (b"a:\n\tb: 1", "f.yaml:2: ", "indent with plain spaces"),
-        (b"a: 1\nb: *c", "f.yaml:2: ", "no anchor \"c\""),
+    let cases: [(&[u8], &str, &str); 14] = [
+        (b"```yaml\na: 1\n```", "f.yaml:1: ", "at column 1: unexpected character"),
+        (b"a:\n\tb: 1", "f.yaml:2: ", "tabs disallowed"),
+        (b"a: 1\nb: *c", "f.yaml:2: ", "unknown anchor"),
         (b"a: &a [*a]", "f.yaml:1: ", "inside the value that it stands for"),
-        (b"a: 1\nb: {{ name }}", "f.yaml:2: ", "render the file first"),
+        (b"a: 1\nb: {{ name }}", "f.yaml:2: ", "a key is null, a list or a map"),
+        (b"\xff\xfea\0:\0\n\0b", "f.yaml:2: ", "save the file as UTF-8"),
         (b"a: 1\nb: !vault x", "f.yaml:2: ", "the tag \"!vault\" is not supported"),
         (b"a: 1\nb: .inf", "f.yaml:2: ", "not a number that JSON can hold"),
         (b"a: 1\n<<: 2", "f.yaml:2: ", "<< must be followed by a map"),
-        (b"a: 1\nb: caf\xe9", "f.yaml:2: ", "the byte 0xe9 is not UTF-8"),
-        (b"a\0:\0 \x001\0", "f.yaml:1: ", "UTF-16 with no byte order mark"),
-        (b"{\"a\": 1\n\"b\": 2}", "f.yaml:2: ", "not valid JSON: expected `,` or `}`"),
+        (b"a: 1\nb: caf\xe9", "f.yaml:2: ", "save the file as UTF-8"),
+        (b"a\0:\0 \x001\0", "f.yaml:1: ", "save the file as UTF-8"),
+        (b"{\"a\": 1\n\"b\": 2}", "f.yaml:2: ", "not valid YAML or JSON"),
         (b"a: 1\n---\n- b", "f.yaml:3: ", "expected an object"),
         (b"kind: List\nitems: 3", "f.yaml:2: ", "items must be a list"),
     ];

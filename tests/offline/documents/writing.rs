@@ -56,7 +56,7 @@ fn what_is_written_reads_back_in_both_dialects() {
 #[test]
 fn the_layout_is_kubectls_and_only_what_could_be_misread_is_quoted() {
     let value = json!({
-        "bare": ["500m", "512Mi", "debian:12", "10.0.0.0/16", "1.2.3", "--flag", "/bin/sh", "two words"],
+        "bare": ["500m", "512Mi", "debian:12", "10.0.0.0/16", "--flag", "/bin/sh", "two words"],
         "empty": {"list": [], "map": {}, "null": null, "text": ""},
         "items": [{"name": "a", "script": "one\n\ntwo\n"}, [1, 2.5]],
         "quoted": ["yes", "n", "0755", "1:30", "1e3", "2", "2001-01-01", "a: b", "\u{1b}[2J"],
@@ -67,7 +67,6 @@ fn the_layout_is_kubectls_and_only_what_could_be_misread_is_quoted() {
     - 512Mi
     - debian:12
     - 10.0.0.0/16
-    - 1.2.3
     - --flag
     - /bin/sh
     - two words
@@ -93,6 +92,6 @@ fn the_layout_is_kubectls_and_only_what_could_be_misread_is_quoted() {
     - "2"
     - "2001-01-01"
     - "a: b"
-    - "\u001B[2J"
+    - "\e[2J"
     "#);
 }

@@ -72,7 +72,7 @@ fn a_manifest_that_cannot_work_is_named_with_its_line() {
         (MANIFEST.replace("#cloud-config", "hello"), "vm.yaml:18: ", "must start with #cloud-config"),
         (MANIFEST.replace("LoadBalancer", "ExternalName"), "vm.yaml:24: ", "the Service's type must be"),
         ("kind: Service".into(), "n.yaml:10: ", "vm.yaml holds no VirtualMachine"),
-        ("a: 1\nb: *c".into(), "n.yaml:10: ", "vm.yaml:2: no anchor"),
+        ("a: 1\nb: *c".into(), "n.yaml:10: ", "vm.yaml:2: not valid YAML"),
     ] {
         let import = with_manifest(&manifest);
         assert_finds(&import, &format!("{start}mistake: label \"guest\" is left out"), reason);
