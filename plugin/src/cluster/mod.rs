@@ -144,6 +144,16 @@ impl Cluster {
         }
     }
 
+    /// A dry run of a PUT, a merge PATCH or a DELETE, made as another user. The caller must not be impersonating already.
+    pub async fn dry_run_as(&self, user: &str, method: Method, url: &Url, body: &Value) -> Answer<()> {
+        let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        // A DELETE reads its options from its body, and ignores the query.
+        let body = if method == Method::DELETE { &json!({"dryRun": ["All"]}) } else { body };
+        let request = Request::builder().method(method).uri(url.clone().with("dryRun", "All").to_string());
+        let request = request.header(header::CONTENT_TYPE, content_type).header("Impersonate-User", user);
+        self.send(request, body.to_string().into_bytes()).await.map(drop)
+    }
+
     /// The body of an answer that goes on, such as a log.
     pub async fn stream(&self, url: &Url) -> Answer<Body> {
         // Compression would hold lines back.
