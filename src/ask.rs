@@ -36,9 +36,18 @@ pub fn request_key(request_id: &str) -> String {
     names::label_unique(request_id)
 }
 
-/// An object with nothing but a name and a label. Admission fills in the rest.
+/// An object with nothing but a name and a label, which says so. Admission fills in the rest.
 pub fn bare(label: &Label, namespace: &str, id: &str) -> Value {
-    bare_of(label.node_type().kind(), &label.name, namespace, id)
+    let kind = label.node_type().kind();
+    let mut object = bare_of(kind, &label.name, namespace, id);
+    // Admission sets these too, but too late for an earlier webhook that selects on them.
+    let mut metadata = json!({"labels": label.labels, "annotations": label.annotations});
+    metadata["annotations"][keys::BARE] = "true".into();
+    if kind == Kind::Pod {
+        metadata["annotations"][kinds::pod::DEFAULT_CONTAINER] = object["spec"]["containers"][0]["name"].clone();
+    }
+    json_patch::merge(&mut object["metadata"], &metadata);
+    object
 }
 
 pub(crate) fn bare_of(kind: Kind, label: &str, namespace: &str, id: &str) -> Value {
@@ -60,7 +69,7 @@ impl Ask {
     pub fn object(&self, label: &Label, namespace: &str, id: &str) -> Value {
         let mut object = bare(label, namespace, id);
         object["metadata"]["labels"][keys::REQUEST] = request_key(&self.request_id).into();
-        object["metadata"]["annotations"] = self.annotations();
+        json_patch::merge(&mut object["metadata"]["annotations"], &self.annotations());
         object
     }
 

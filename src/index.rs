@@ -15,7 +15,7 @@ use crate::{
     json::Json,
     keys,
     kinds::{Kind, vm},
-    node::{Node, Tenure},
+    node::{Health, Node, Tenure},
     snapshot::{Entry, Helper, Namespace, Snapshot},
     usage::{self, Shortfall, Usage},
 };
@@ -141,8 +141,10 @@ impl Index {
         }
         let seen = old.as_ref().map_or(now, |old| old.seen);
         let furnished = node.is_furnished().then(|| old.as_ref().and_then(|old| old.furnished).unwrap_or(now));
+        let troubled = matches!(node.health, Health::Troubled { .. })
+            .then(|| old.as_ref().and_then(|old| old.troubled).unwrap_or(now));
         let renewed = old.filter(|old| old.node.heartbeat == node.heartbeat).map_or(now, |old| old.renewed);
-        let entry = Entry { node, seen, renewed, furnished, helper };
+        let entry = Entry { node, seen, renewed, furnished, troubled, helper };
         count(&mut self.taken, &catalog, &entry, Usage::add);
         let workloads = self.snapshot.workloads.entry(entry.node.namespace.clone()).or_default();
         Arc::make_mut(workloads).insert((kind, entry.node.id.clone()), Arc::new(entry));
@@ -200,8 +202,12 @@ impl Index {
 fn count(taken: &mut Usage, catalog: &Catalog, entry: &Entry, change: fn(&mut Usage, &[usage::Limit], &Amounts)) {
     let node = &entry.node;
     // A request's nodes queue, so they claim nothing until their gates open.
-    let about_to_open =
-        node.gated && node.waiting.is_none() && node.ticket.is_none() && node.failure.is_none() && !node.deleting;
+    let about_to_open = node.gated
+        && node.other_gate.is_none()
+        && node.waiting.is_none()
+        && node.ticket.is_none()
+        && node.failure.is_none()
+        && !node.deleting;
     if entry.helper.is_none()
         && node.tenure != Tenure::Warm
         && (node.is_charged() || about_to_open)

@@ -42,6 +42,10 @@ pub const NO_QUEUE: &str = "nodepool.dev/no-queue";
 /// A JSON map.
 pub const TAGS: &str = "nodepool.dev/tags";
 
+/// `true` says that the sender wrote nothing but a name and a label, whatever other webhooks add before ours sees it.
+/// It is outside [`PREFIX`], where an older server would refuse it.
+pub const BARE: &str = "request.nodepool.dev/bare";
+
 // Annotations that the holder may also change later.
 /// The length of the lease, counted from its start.
 pub const TTL: &str = "nodepool.dev/ttl";

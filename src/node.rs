@@ -36,10 +36,16 @@ pub struct Node {
     pub user: Option<User>,
     pub pool_uid: Option<String>,
     pub fingerprint: Option<String>,
+    /// Of a bare pod that is warm or gated: a digest of its stored spec. Only pods that share one change places.
+    pub spec_digest: Option<String>,
     pub ticket: Option<Box<Ticket>>,
     pub tags: BTreeMap<String, String>,
     pub charge: Amounts,
     pub gated: bool,
+    /// Another controller's scheduling gate. Ours opens last, so that a pod that cannot run takes no room.
+    pub other_gate: Option<String>,
+    /// Whether its volumes need a Secret or a ConfigMap.
+    pub mounts_others: bool,
     pub deleting: bool,
     /// While it is deleting: when its grace period ends.
     pub due_gone: Option<Timestamp>,
@@ -92,6 +98,11 @@ pub enum Health {
     /// With what it is waiting for.
     Starting(String),
     Ready,
+    /// It is not starting, for a cause that may pass. Its launch fails once that has lasted for `patience`.
+    Troubled {
+        cause: String,
+        patience: Span,
+    },
     /// It will not start, yet still takes its share. `permanent` if another try would end the same way.
     Stuck {
         cause: String,

@@ -8,7 +8,14 @@ use std::{
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::{catalog::Catalog, json::Json, keys, kinds::Kind, node::Node};
+use crate::{
+    api::Enforcement,
+    catalog::{Catalog, Offer, Policy},
+    json::Json,
+    keys,
+    kinds::{Kind, sandbox::furniture::POD_SECURITY_LABEL},
+    node::{Health, Node},
+};
 
 /// The workloads of one namespace, by kind and name.
 pub type Workloads = BTreeMap<(Kind, String), Arc<Entry>>;
@@ -35,7 +42,17 @@ pub struct Entry {
     pub renewed: Timestamp,
     /// Since when [`Node::is_furnished`] has held, if it does.
     pub furnished: Option<Timestamp>,
+    /// Since when it has been [`crate::node::Health::Troubled`], if it is.
+    pub troubled: Option<Timestamp>,
     pub helper: Option<Helper>,
+}
+
+impl Entry {
+    /// The cause of its trouble, once that has lasted too long to pass.
+    pub fn lasting_trouble(&self, now: Timestamp) -> Option<&str> {
+        let Health::Troubled { cause, patience } = &self.node.health else { return None };
+        (now >= patience.after(self.troubled?)).then_some(cause)
+    }
 }
 
 /// A pod of KubeVirt's, which is not a workload of its own.
@@ -53,6 +70,8 @@ pub struct Namespace {
     pub sandbox: Option<String>,
     /// While it terminates: what holds it up, if anything does yet.
     pub terminating: Option<String>,
+    /// Whether Kubernetes' own Pod Security check may be on.
+    pub checks_pod_security: bool,
 }
 
 impl Namespace {
@@ -63,6 +82,7 @@ impl Namespace {
             uid: object["metadata"]["uid"].text().to_owned(),
             pool: object.label(keys::POOL).unwrap_or_default().to_owned(),
             sandbox: object.label(keys::SANDBOX).map(str::to_owned),
+            checks_pod_security: object.label(POD_SECURITY_LABEL) != Some("privileged"),
             terminating: (!object["metadata"]["deletionTimestamp"].is_null()).then(|| obstacles.join("; ")),
         }
     }
@@ -77,6 +97,13 @@ impl Snapshot {
     pub fn entries_in<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Entry> + use<'a> {
         let entries = self.workloads.get(namespace).into_iter().flat_map(|workloads| workloads.values());
         entries.map(Arc::as_ref).filter(|entry| entry.helper.is_none())
+    }
+
+    /// Whether the pool's namespace lacks the Pod Security label that its privileged labels need.
+    pub fn refuses_privileged_labels(&self, policy: &Policy) -> bool {
+        self.namespaces.get(policy.pool.namespace()).is_some_and(|namespace| namespace.checks_pod_security)
+            && policy.pool.spec.enforcement == Enforcement::Enforce
+            && policy.offers().any(Offer::is_privileged)
     }
 
     pub fn is_listed(&self, namespace: &str) -> bool {

@@ -669,6 +669,9 @@ spec:
                             x-kubernetes-preserve-unknown-fields: true
                           maxItems: 512
                           type: array
+                        hostUsers:
+                          description: False runs the pod in a user namespace, where its root is not the host's.
+                          type: boolean
                         image:
                           description: The container's image. Required, unless `spec` is given.
                           maxLength: 262144
@@ -1166,7 +1169,7 @@ spec:
                       maxLength: 262144
                       type: string
                     problem:
-                      description: Why nodes of this label cannot start.
+                      description: Why nodes of this label cannot start, or why its warm nodes are of no use.
                       maxLength: 262144
                       type: string
                     ready:

@@ -1,7 +1,12 @@
 # The webhook writes each caBundle itself, so none is rendered here.
+# The annotation stops AKS from editing the namespace selectors, which an upgrade would then conflict with.
+# Each `admin.` entry takes exactly the requests that the entry before it leaves out: those of someone whom only the
+# authorizer knows for an admin of the cluster. Keep their two conditions opposite.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
-metadata: {name: nodepool}
+metadata:
+  name: nodepool
+  annotations: {admissions.enforcer/disabled: "true"}
 webhooks:
 - name: workloads.nodepool.dev
   admissionReviewVersions: [v1]
@@ -19,6 +24,31 @@ webhooks:
   - name: not-a-mirror-pod
     expression: >-
       !('system:nodes' in request.userInfo.groups)
+  - name: not-an-admin-by-binding
+    expression: >-
+      !(object.metadata.?labels[?'nodepool.dev/label'].hasValue()
+      && request.userInfo.username != 'system:serviceaccount:nodepool-system:nodepool-webhook'
+      && !request.userInfo.groups.exists(group, group in ['system:masters', 'kubeadm:cluster-admins', 'system:nodes'])
+      && authorizer.group('nodepool.dev').resource('nodes').check('administer').allowed())
+- name: admin.workloads.nodepool.dev
+  admissionReviewVersions: [v1]
+  clientConfig:
+    service: {namespace: nodepool-system, name: nodepool-webhook, path: /admin/mutate}
+  failurePolicy: Fail
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  namespaceSelector:
+    matchExpressions: [{key: nodepool.dev/pool, operator: Exists}]
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  - {apiGroups: [kubevirt.io], apiVersions: [v1], resources: [virtualmachines], operations: [CREATE]}
+  matchConditions:
+  - name: an-admin-by-binding
+    expression: >-
+      object.metadata.?labels[?'nodepool.dev/label'].hasValue()
+      && request.userInfo.username != 'system:serviceaccount:nodepool-system:nodepool-webhook'
+      && !request.userInfo.groups.exists(group, group in ['system:masters', 'kubeadm:cluster-admins', 'system:nodes'])
+      && authorizer.group('nodepool.dev').resource('nodes').check('administer').allowed()
 - name: sandboxes.nodepool.dev
   admissionReviewVersions: [v1]
   clientConfig:
@@ -28,6 +58,29 @@ webhooks:
   reinvocationPolicy: IfNeeded
   rules:
   - {apiGroups: [nodepool.dev], apiVersions: [v1alpha1], resources: [nodesandboxes], operations: [CREATE]}
+  matchConditions:
+  - name: not-an-admin-by-binding
+    expression: >-
+      !(object.metadata.?labels[?'nodepool.dev/label'].hasValue()
+      && request.userInfo.username != 'system:serviceaccount:nodepool-system:nodepool-webhook'
+      && !request.userInfo.groups.exists(group, group in ['system:masters', 'kubeadm:cluster-admins', 'system:nodes'])
+      && authorizer.group('nodepool.dev').resource('nodes').check('administer').allowed())
+- name: admin.sandboxes.nodepool.dev
+  admissionReviewVersions: [v1]
+  clientConfig:
+    service: {namespace: nodepool-system, name: nodepool-webhook, path: /admin/mutate}
+  failurePolicy: Fail
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  rules:
+  - {apiGroups: [nodepool.dev], apiVersions: [v1alpha1], resources: [nodesandboxes], operations: [CREATE]}
+  matchConditions:
+  - name: an-admin-by-binding
+    expression: >-
+      object.metadata.?labels[?'nodepool.dev/label'].hasValue()
+      && request.userInfo.username != 'system:serviceaccount:nodepool-system:nodepool-webhook'
+      && !request.userInfo.groups.exists(group, group in ['system:masters', 'kubeadm:cluster-admins', 'system:nodes'])
+      && authorizer.group('nodepool.dev').resource('nodes').check('administer').allowed()
 # Starting a halted VM puts it at its gate.
 - name: starts.nodepool.dev
   admissionReviewVersions: [v1]
@@ -50,7 +103,9 @@ webhooks:
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
-metadata: {name: nodepool}
+metadata:
+  name: nodepool
+  annotations: {admissions.enforcer/disabled: "true"}
 webhooks:
 # The side effect is room kept for a few seconds.
 - name: workloads.nodepool.dev
@@ -68,6 +123,30 @@ webhooks:
   - name: not-a-mirror-pod
     expression: >-
       !('system:nodes' in request.userInfo.groups)
+  - name: not-an-admin-by-binding
+    expression: >-
+      !(object.metadata.?labels[?'nodepool.dev/label'].hasValue()
+      && request.userInfo.username != 'system:serviceaccount:nodepool-system:nodepool-webhook'
+      && !request.userInfo.groups.exists(group, group in ['system:masters', 'kubeadm:cluster-admins', 'system:nodes'])
+      && authorizer.group('nodepool.dev').resource('nodes').check('administer').allowed())
+- name: admin.workloads.nodepool.dev
+  admissionReviewVersions: [v1]
+  clientConfig:
+    service: {namespace: nodepool-system, name: nodepool-webhook, path: /admin/validate}
+  failurePolicy: Fail
+  sideEffects: NoneOnDryRun
+  namespaceSelector:
+    matchExpressions: [{key: nodepool.dev/pool, operator: Exists}]
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  - {apiGroups: [kubevirt.io], apiVersions: [v1], resources: [virtualmachines, virtualmachineinstances], operations: [CREATE]}
+  matchConditions:
+  - name: an-admin-by-binding
+    expression: >-
+      object.metadata.?labels[?'nodepool.dev/label'].hasValue()
+      && request.userInfo.username != 'system:serviceaccount:nodepool-system:nodepool-webhook'
+      && !request.userInfo.groups.exists(group, group in ['system:masters', 'kubeadm:cluster-admins', 'system:nodes'])
+      && authorizer.group('nodepool.dev').resource('nodes').check('administer').allowed()
 - name: sandboxes.nodepool.dev
   admissionReviewVersions: [v1]
   clientConfig:
@@ -76,6 +155,28 @@ webhooks:
   sideEffects: NoneOnDryRun
   rules:
   - {apiGroups: [nodepool.dev], apiVersions: [v1alpha1], resources: [nodesandboxes], operations: [CREATE]}
+  matchConditions:
+  - name: not-an-admin-by-binding
+    expression: >-
+      !(object.metadata.?labels[?'nodepool.dev/label'].hasValue()
+      && request.userInfo.username != 'system:serviceaccount:nodepool-system:nodepool-webhook'
+      && !request.userInfo.groups.exists(group, group in ['system:masters', 'kubeadm:cluster-admins', 'system:nodes'])
+      && authorizer.group('nodepool.dev').resource('nodes').check('administer').allowed())
+- name: admin.sandboxes.nodepool.dev
+  admissionReviewVersions: [v1]
+  clientConfig:
+    service: {namespace: nodepool-system, name: nodepool-webhook, path: /admin/validate}
+  failurePolicy: Fail
+  sideEffects: NoneOnDryRun
+  rules:
+  - {apiGroups: [nodepool.dev], apiVersions: [v1alpha1], resources: [nodesandboxes], operations: [CREATE]}
+  matchConditions:
+  - name: an-admin-by-binding
+    expression: >-
+      object.metadata.?labels[?'nodepool.dev/label'].hasValue()
+      && request.userInfo.username != 'system:serviceaccount:nodepool-system:nodepool-webhook'
+      && !request.userInfo.groups.exists(group, group in ['system:masters', 'kubeadm:cluster-admins', 'system:nodes'])
+      && authorizer.group('nodepool.dev').resource('nodes').check('administer').allowed()
 # Only changes to what we govern come here, so finalizers go and Jobs finish with the webhook down.
 - name: updates.nodepool.dev
   admissionReviewVersions: [v1]

@@ -13,7 +13,7 @@ use nodepool::{
 };
 
 use crate::{
-    cluster::{Cluster, Flags},
+    cluster::{Cluster, Flags, Url},
     console, files,
     nodes::Site,
 };
@@ -23,7 +23,9 @@ pub async fn load(paths: &[PathBuf], flags: &Flags) -> Result<Catalog> {
         return from_documents(&files::objects(paths)?);
     }
     let site = Site::open(Cluster::connect(flags)?).await?;
-    Ok(Catalog::new(site.pools.iter().map(|pool| Pool::clone(pool)).collect(), site.quotas().await?))
+    let mut catalog = Catalog::new(site.pools.iter().map(|pool| Pool::clone(pool)).collect(), site.quotas().await?);
+    catalog.set_version(&site.cluster.get(&Url::raw("/version")).await?);
+    Ok(catalog)
 }
 
 /// Refuses what `kubectl apply` would, with every problem at once. Objects of other API groups are passed over.

@@ -21,6 +21,10 @@ use crate::{
     usage::{self, Usage},
 };
 
+const GRANT_PRIVILEGE: &str = "If you did not set that, an earlier admission step did, and an admin must exempt the \
+    pool's namespace from it. On OpenShift: `oc adm policy add-scc-to-user privileged -z default -n NAMESPACE`, and give \
+    the label the annotation openshift.io/required-scc: privileged.";
+
 pub fn check(site: &Site, kind: Kind, review: &Review) -> Decision {
     let object = &review.object;
     if kind == Kind::Pod && site.by_kubevirt() {
@@ -45,11 +49,61 @@ pub fn check(site: &Site, kind: Kind, review: &Review) -> Decision {
     found.extend(policy_violations(site, kind, object, offer, tenure));
 
     let node = Node::read(kind, object);
+    if let Some(problem) = offer.and_then(|offer| lost_privilege(offer, object)) {
+        if tenure == Tenure::Warm || node.ticket.is_some() {
+            found.push(Violation::new(LABEL, "", format!("{problem}. {GRANT_PRIVILEGE}")));
+        } else if !decision.lenient {
+            decision.warnings.push(problem);
+        }
+    }
+    decision.warnings.extend(node.holder().and_then(session_warning));
     match site.sandbox {
         Some(sandbox) => check_envelope(sandbox, &node, found),
-        None => check_room(site, node, review, &mut decision),
+        None => {
+            found.extend(uncounted_devices(site, &node, object, offer));
+            check_room(site, node, review, &mut decision);
+        }
     }
     decision
+}
+
+/// Why the pod of a privileged label is not privileged, if it is not.
+fn lost_privilege(offer: &Offer, pod: &Value) -> Option<String> {
+    let main = &pod["spec"]["containers"][pod::main_container(pod)?];
+    let [wanted, got] = [&offer.pod_template["containers"][0], main].map(|it| &it["securityContext"]["privileged"]);
+    let field = if *got == false { "privileged" } else { "allowPrivilegeEscalation" };
+    (*wanted == true && *got != true)
+        .then(|| format!("container {} sets {field} to false, so it was not made privileged", main["name"]))
+}
+
+/// AWS's tools name each session of a role after the time, unless they are told a name.
+fn session_warning(holder: &str) -> Option<String> {
+    let digits = holder.chars().rev().take_while(char::is_ascii_digit).count();
+    (holder.contains("assumed-role/") && digits >= 10).then(|| {
+        "your user name ends in a session's number, so your next session will not hold this node; set \
+         role_session_name in your AWS profile, or AWS_ROLE_SESSION_NAME, to a name that stays the same"
+            .into()
+    })
+}
+
+/// A claim's devices are in an object that admission cannot read, so under a limit on devices only the label's pass.
+fn uncounted_devices(site: &Site, node: &Node, object: &Value, offer: Option<&Offer>) -> Option<Violation> {
+    fn claims(workload: &Value) -> &[Value] {
+        let spec = &workload["spec"];
+        spec.get("resourceClaims").unwrap_or(&spec["template"]["spec"]["resourceClaims"]).items()
+    }
+    let granted = offer.and_then(|offer| offer.samples.first()).map_or(&[][..], claims);
+    let claim = claims(object).iter().find(|claim| !granted.contains(claim))?;
+    let pool = &site.policy.pool;
+    let limits = usage::limits(site.catalog, pool, node.user.as_ref());
+    let mut limited = limits.iter().flat_map(|limit| limit.amounts.keys()).chain(pool.spec.max_node.keys());
+    let device = limited.find(|resource| resource.contains('/'))?;
+    let message = format!(
+        "{device} is limited here, and the devices of the claim {} cannot be counted; ask for them under `resources`, \
+         or use a label that has this claim",
+        claim["name"]
+    );
+    Some(Violation::new(QUOTA, "spec.resourceClaims", message))
 }
 
 /// What the rules find, less what the label grants.
@@ -72,6 +126,7 @@ pub fn policy_violations(
             leased: tenure != Tenure::Plain,
             sandboxed: site.sandbox.is_some(),
             instancetype: size.as_ref().ok(),
+            kubernetes_minor: site.catalog.kubernetes_minor,
             ..Workload::new(kind, object, &site.policy.pool)
         };
         found.extend(rules::check(&workload, offer.map(|offer| &offer.grants)));

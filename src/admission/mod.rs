@@ -6,9 +6,11 @@
 mod access;
 mod ask;
 mod config;
+mod copies;
 mod create;
 mod mutate;
 mod review;
+mod sender;
 mod size;
 mod stamps;
 mod update;
@@ -149,6 +151,7 @@ struct Site<'a> {
     sandbox: Option<&'a Node>,
     user: &'a User,
     member: bool,
+    administrator: bool,
 }
 
 impl<'a> Site<'a> {
@@ -160,7 +163,14 @@ impl<'a> Site<'a> {
                 .sandbox_of(&review.namespace)
                 .and_then(|node| Some((catalog.pool_in(&node.namespace)?, Some(node))))?,
         };
-        Some(Self { catalog, policy, sandbox, user: &review.user, member: review.member })
+        Some(Self {
+            catalog,
+            policy,
+            sandbox,
+            user: &review.user,
+            member: review.member,
+            administrator: review.administrator,
+        })
     }
 
     fn by_keeper(&self) -> bool {
@@ -178,7 +188,7 @@ impl<'a> Site<'a> {
     /// The label that an object names, if the pool offers it as that kind and to this user.
     fn offer(&self, kind: Kind, object: &serde_json::Value) -> Option<&'a Offer> {
         let offer = self.policy.offer(object.label(keys::LABEL)?).filter(|_| self.sandbox.is_none())?;
-        let admitted = self.by_keeper() || self.policy.admits(offer, self.user, self.member);
+        let admitted = self.by_keeper() || self.administrator || self.policy.admits(offer, self.user, self.member);
         (admitted && offer.label.node_type().kind() == kind).then_some(offer)
     }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    Operation, Review, Site, Target, Verdict, is_member_by_keeper, no_pool, size,
+    Operation, Review, Site, Target, Verdict, copies, is_member_by_keeper, no_pool, sender, size,
     stamps::{self, Stamps},
 };
 use crate::{
@@ -18,9 +18,9 @@ use crate::{
     node::Tenure,
 };
 
-const LABELS: Path = &["metadata", "labels"];
-const ANNOTATIONS: Path = &["metadata", "annotations"];
-const INSTANCE_LABELS: Path = &["spec", "template", "metadata", "labels"];
+pub(super) const LABELS: Path = &["metadata", "labels"];
+pub(super) const ANNOTATIONS: Path = &["metadata", "annotations"];
+pub(super) const INSTANCE_LABELS: Path = &["spec", "template", "metadata", "labels"];
 
 /// Changes `review.object` in place, and returns the same changes as a patch.
 pub fn mutate(index: &Index, review: &mut Review) -> Verdict {
@@ -36,7 +36,7 @@ pub fn mutate(index: &Index, review: &mut Review) -> Verdict {
     match (Site::of(index, review), review.operation) {
         (None, _) => verdict.denials.push(no_pool(review)),
         (Some(site), Operation::Create) if kind == Kind::Pod && site.by_kubevirt() => mark_helper(&mut draft),
-        (Some(site), Operation::Create) => verdict = create(&site, kind, &mut draft, &review.uid),
+        (Some(site), Operation::Create) => verdict = create(&site, kind, &mut draft, review),
         (Some(site), Operation::Update) if kind == Kind::Vm => restart(&site, &mut draft, &review.old_object),
         _ => {}
     }
@@ -54,7 +54,8 @@ fn mark_helper(draft: &mut Draft) {
     }
 }
 
-fn create(site: &Site, kind: Kind, draft: &mut Draft, review_uid: &str) -> Verdict {
+fn create(site: &Site, kind: Kind, draft: &mut Draft, review: &Review) -> Verdict {
+    copies::start_afresh(draft, kind, &review.uid);
     let mut verdict = Verdict::default();
     let tenure = site.tenure(kind, draft.value());
     let lenient = site.is_lenient(kind, draft.value());
@@ -64,7 +65,7 @@ fn create(site: &Site, kind: Kind, draft: &mut Draft, review_uid: &str) -> Verdi
     // A leased node's ID goes into its labels and its disks' names, so it cannot wait for the API server to pick one.
     let metadata = draft.get(&["metadata"]);
     if tenure != Tenure::Plain && metadata["name"].is_blank() && !metadata["generateName"].is_blank() {
-        let random = u64::from_str_radix(&names::digest(review_uid), 16).unwrap_or_default();
+        let random = u64::from_str_radix(&names::digest(&review.uid), 16).unwrap_or_default();
         let id = names::node_id(metadata["generateName"].text(), random);
         draft.set(&["metadata", "name"], id);
     }
@@ -76,7 +77,10 @@ fn create(site: &Site, kind: Kind, draft: &mut Draft, review_uid: &str) -> Verdi
     if lenient {
         relieve(site, draft);
     } else if site.sandbox.is_none() {
-        verdict.warnings = inject(site, kind, draft, offer, tenure);
+        if let Some(name) = review.first_sent_container.as_deref().filter(|_| offer.is_some()) {
+            draft.set(&[ANNOTATIONS, &[pod::DEFAULT_CONTAINER]].concat(), name);
+        }
+        inject(site, kind, draft, offer, tenure);
     }
 
     let stamps = Stamps::new(site, kind, draft.value(), offer);
@@ -130,23 +134,23 @@ fn relieve(site: &Site, draft: &mut Draft) {
     draft.fill(LABELS, &labels.into_iter().filter_map(|(key, value)| Some((key, value?))).collect());
 }
 
-fn inject(site: &Site, kind: Kind, draft: &mut Draft, offer: Option<&Offer>, tenure: Tenure) -> Vec<String> {
+fn inject(site: &Site, kind: Kind, draft: &mut Draft, offer: Option<&Offer>, tenure: Tenure) {
     let defaults = &site.policy.pool.spec.defaults;
     let label = offer.map(|offer| &offer.label);
-    let mut warnings = Vec::new();
+    // On a second call it is filled in already, and what later webhooks have changed must stay.
+    let claimed = tenure != Tenure::Plain
+        && sender::claims_bare(draft.value())
+        && draft.value().annotation(keys::FINGERPRINT).is_none();
     let bare = match kind {
         Kind::Pod => {
-            let bare = offer.is_some() && pod::inject::is_bare(draft.value());
+            let bare = offer.is_some() && (claimed || pod::inject::is_bare(draft.value()));
             if let Some(offer) = offer {
                 pod::inject::label(draft, &offer.pod_template, bare);
-                let main = &draft.get(&["spec", "containers"])[pod::main_container(draft.value()).unwrap_or(0)];
-                if offer.pod_template["containers"][0]["securityContext"]["privileged"] == true
-                    && main["securityContext"]["privileged"].is_null()
-                {
-                    warnings.push(format!(
-                        "container {} sets allowPrivilegeEscalation to false, so it was not made privileged",
-                        main["name"]
-                    ));
+                if tenure != Tenure::Plain {
+                    draft.fill(
+                        ANNOTATIONS,
+                        &pod::template::without_blanks(pod::autoscaler_annotations(&offer.label, tenure)),
+                    );
                 }
             }
             pod::inject::resources(draft, label, defaults);
@@ -154,7 +158,7 @@ fn inject(site: &Site, kind: Kind, draft: &mut Draft, offer: Option<&Offer>, ten
         }
         Kind::Vm => {
             let diskless = draft.get(&vm::template::INSTANCE)["volumes"].is_blank();
-            let bare = vm::inject::is_bare(draft.value());
+            let bare = (claimed && diskless) || vm::inject::is_bare(draft.value());
             let settings = label.and_then(|label| label.vm.as_ref());
             if let Some(settings) = settings {
                 let name = draft.get(&["metadata", "name"]).text().to_owned();
@@ -189,7 +193,6 @@ fn inject(site: &Site, kind: Kind, draft: &mut Draft, offer: Option<&Offer>, ten
             draft.set(&[ANNOTATIONS, &[keys::FINGERPRINT]].concat(), offer.fingerprint.as_str());
         }
     }
-    warnings
 }
 
 /// An instance takes its metadata from the template, and its launcher pod from the instance.

@@ -5,6 +5,7 @@ use json_patch::PatchOperation;
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::{Value, json, value::RawValue};
 
+use super::sender;
 use crate::{api::User, decode, json::to_text, keys, kinds::Kind, rules::Violation};
 
 /// The API server takes requests of 3 MiB, and a review of an update carries the object twice.
@@ -58,6 +59,12 @@ pub struct Review {
     /// Offline only: take the user for one of the pool's, whatever their groups.
     #[serde(skip)]
     pub member: bool,
+    /// The API server's authorizer takes the user for an admin of the cluster. It says so by the route that it calls.
+    #[serde(skip)]
+    pub administrator: bool,
+    /// The first container that the sender wrote, where only a new pod's managed fields can tell.
+    #[serde(skip)]
+    pub first_sent_container: Option<String>,
 }
 
 fn object<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
@@ -114,7 +121,7 @@ impl Review {
             return Err(bad(format!("it is larger than {} MiB", MAX_REVIEW_BYTES >> 20)));
         }
         // Only the kind and place of an error are told: its text may quote the object, and objects hold secrets.
-        let review: Self =
+        let mut review: Self =
             serde_json::from_slice::<Envelope<Self>>(body).map(|envelope| envelope.request).map_err(|error| {
                 let what = match error.to_string() {
                     text if text.starts_with("recursion limit") => "it is nested more than 127 deep",
@@ -127,6 +134,9 @@ impl Review {
             })?;
         if matches!(review.operation, Operation::Create | Operation::Update) && !review.object.is_object() {
             return Err(bad("request.object is missing".into()));
+        }
+        if review.operation == Operation::Create {
+            review.first_sent_container = sender::first_container(&review.object, body);
         }
         Ok(review)
     }

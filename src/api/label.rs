@@ -77,6 +77,8 @@ api_struct! {
         pub env: Vec<Fragment>,
         /// Run the container privileged. This makes the label's users root on the host.
         pub privileged: Option<bool>,
+        /// False runs the pod in a user namespace, where its root is not the host's.
+        pub host_users: Option<bool>,
         /// Give the pod a namespace of its own.
         pub own_namespace: bool,
         /// As in a pod.

@@ -120,7 +120,7 @@ api_struct! {
         pub name: String,
         /// How many warm nodes are ready.
         pub ready: u32,
-        /// Why nodes of this label cannot start.
+        /// Why nodes of this label cannot start, or why its warm nodes are of no use.
         pub problem: String,
     }
 }

@@ -28,6 +28,10 @@ pub const KUBEVIRT_ACCOUNTS: [&str; 4] = [
     "system:serviceaccount:openshift-cnv:cdi-sa",
 ];
 
+/// The same on Harvester.
+const HARVESTER_ACCOUNTS: [&str; 2] =
+    ["system:serviceaccount:harvester-system:kubevirt-controller", "system:serviceaccount:harvester-system:cdi-sa"];
+
 /// A pool, with what each of its labels comes to worked out once.
 #[derive(Clone, Debug)]
 pub struct Policy {
@@ -81,7 +85,7 @@ impl Accounts {
         Self {
             home: namespace.to_owned(),
             keeper: format!("system:serviceaccount:{namespace}:nodepool-webhook"),
-            kubevirt: KUBEVIRT_ACCOUNTS.map(str::to_owned).into(),
+            kubevirt: KUBEVIRT_ACCOUNTS.into_iter().chain(HARVESTER_ACCOUNTS).map(str::to_owned).collect(),
         }
     }
 }
@@ -102,6 +106,8 @@ pub struct Catalog {
     pub instancetypes: Option<BTreeMap<(String, String), Amounts>>,
     /// Addresses of the host cluster, which a cluster label's ranges must keep clear of.
     pub host_addresses: Vec<String>,
+    /// The 35 of Kubernetes 1.35, for what its Pod Security Standards allow beyond those of 1.34. Zero if unknown.
+    pub kubernetes_minor: u32,
 }
 
 impl Catalog {
@@ -112,6 +118,11 @@ impl Catalog {
             catalog.put_pool(pool);
         }
         catalog
+    }
+
+    /// Takes note of what the API server answers at `/version`. Some providers write the minor version as `35+`.
+    pub fn set_version(&mut self, version: &Value) {
+        self.kubernetes_minor = version["minor"].text().trim_end_matches('+').parse().unwrap_or_default();
     }
 
     pub fn put_pool(&mut self, pool: Pool) {

@@ -54,6 +54,8 @@ pub enum Chore {
     Tend,
     /// Delete a sandbox's namespace; once it is gone, remove the finalizer.
     Dismantle,
+    /// Look whether the Secrets and ConfigMaps of a pod's volumes exist. Its status does not say when one is missing.
+    CheckMounts,
 }
 
 #[derive(Clone, Debug)]
@@ -78,6 +80,8 @@ pub enum Why {
     Served,
     Incomplete,
     WarmOutdated,
+    /// The pod of a request came out of admission otherwise than this one did.
+    WarmDiffers,
     WarmSurplus,
     WarmGivesWay,
     WarmFailed(String),
@@ -126,6 +130,9 @@ impl Why {
             Self::Served => return None,
             Self::Incomplete => "the rest of its request never arrived",
             Self::WarmOutdated => "the warm node was too old, or its label changed",
+            Self::WarmDiffers => {
+                "the warm pod is not what a request gets now: a LimitRange or another webhook has changed"
+            }
             Self::WarmSurplus => "there were more warm nodes than minReady",
             Self::WarmGivesWay => "the warm node gave way to a waiting request",
             Self::WarmFailed(cause) => return Some(format!("the warm node failed: {cause}")),

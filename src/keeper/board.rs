@@ -142,7 +142,7 @@ impl<'a> Piece<'a> {
             && !node.deleting
             && node.failure.is_none()
             && node.ready_at.is_none()
-            && matches!(node.health, Health::Starting(_))
+            && matches!(node.health, Health::Starting(_) | Health::Troubled { .. })
     }
 }
 

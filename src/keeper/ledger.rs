@@ -8,8 +8,9 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 
 use super::{
-    Action, Step, Why,
-    tries::{Key, Tries, back_off},
+    Action, Step,
+    stock::StockHistory,
+    tries::{Key, Tries},
     writes,
 };
 use crate::{
@@ -20,12 +21,8 @@ use crate::{
     snapshot::Snapshot,
 };
 
-/// How long a warm node that was created, or may have been, counts while no watch shows it.
-const STOCK_UNSEEN: Span = Span(60);
 /// A write that was answered yet never shows, as one that changed nothing would not, is fenced after this long.
 const WRITE_UNSEEN: Span = Span(10);
-/// A label whose warm nodes have worked this long starts its next back-off afresh.
-const RECOVERY: Span = Span(60);
 
 /// How an action ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,34 +60,13 @@ pub(super) struct Pending {
 }
 
 #[derive(Debug)]
-pub(super) struct Stocked {
-    pub label: String,
-    serial: u64,
-    until: Timestamp,
-}
-
-/// Why a label's warm nodes do not start.
-#[derive(Debug, Default)]
-pub(super) struct Setback {
-    fingerprint: String,
-    pub problem: String,
-    pub not_before: Timestamp,
-    failures: u32,
-    /// When one last did start. The failures are kept for a while, since it may die at once.
-    recovered: Option<Timestamp>,
-}
-
-#[derive(Debug)]
 pub struct Ledger {
     epoch: String,
     pub(super) elected: Timestamp,
     serial: u64,
     pub(super) pending: HashMap<String, Pending>,
     pub(super) tries: Tries,
-    /// By pool and node ID.
-    pub(super) stocked: HashMap<(String, String), Stocked>,
-    /// By pool and label.
-    setbacks: HashMap<(String, String), Setback>,
+    pub(super) stock: StockHistory,
 }
 
 impl Ledger {
@@ -114,8 +90,8 @@ impl Ledger {
             };
             (node.uid.clone(), pending)
         });
-        let (tries, stocked, setbacks) = Default::default();
-        Self { epoch: epoch.to_owned(), elected: now, serial: 0, pending: pending.collect(), tries, stocked, setbacks }
+        let (tries, stock) = Default::default();
+        Self { epoch: epoch.to_owned(), elected: now, serial: 0, pending: pending.collect(), tries, stock }
     }
 
     pub fn epoch(&self) -> &str {
@@ -130,22 +106,8 @@ impl Ledger {
                 .entry(*kind, namespace, name)
                 .is_some_and(|entry| entry.node.uid == *uid && entry.node.version == pending.version)
         });
-        self.stocked.retain(|(pool, id), stocked| {
-            let namespace = snapshot.catalog.pool(pool).map(|policy| policy.pool.namespace());
-            now < stocked.until
-                && namespace.is_some_and(|namespace| {
-                    Kind::ALL.iter().all(|kind| snapshot.entry(*kind, namespace, id).is_none())
-                })
-        });
         self.tries.forget_old(snapshot, now);
-        self.setbacks.retain(|(pool, label), setback| {
-            snapshot
-                .catalog
-                .pool(pool)
-                .and_then(|policy| policy.offer(label))
-                .is_some_and(|offer| offer.fingerprint == setback.fingerprint)
-                && setback.recovered.is_none_or(|since| now < RECOVERY.after(since))
-        });
+        self.stock.observe(snapshot, now);
     }
 
     /// Call this for each action of a plan before the next plan is made.
@@ -161,40 +123,18 @@ impl Ledger {
                     None => Pending { assumed: writes::assume(node, step, now), ..Pending::on(node, serial) },
                 };
                 self.pending.insert(node.uid.clone(), pending);
-                let label = snapshot.catalog.pool_in(&node.namespace).zip(node.label.as_ref());
-                match (step, label.map(|(policy, label)| (policy.pool.name().to_owned(), label.clone()))) {
-                    (Step::Delete(Why::WarmFailed(cause)), Some(label)) => self.set_back(snapshot, label, cause, now),
-                    (Step::MarkReady, Some(label)) if node.tenure == Tenure::Warm => {
-                        self.setbacks.entry(label).and_modify(|setback| setback.recovered = Some(now));
-                    }
-                    _ => {}
-                }
+                self.stock.begin_write(node, step, snapshot, now);
             }
-            Action::Stock { pool, label, id } => {
-                self.stocked.insert(
-                    (pool.clone(), id.clone()),
-                    Stocked { label: label.clone(), serial, until: Timestamp::MAX },
-                );
-            }
+            Action::Stock { pool, label, id } => self.stock.begin_create(pool, label, id, snapshot),
             _ => {}
         }
         Receipt { key: self.tries.begin(action, serial, snapshot), serial }
     }
 
-    pub fn finish(&mut self, receipt: &Receipt, outcome: Outcome, snapshot: &Snapshot, now: Timestamp) {
+    pub fn finish(&mut self, receipt: &Receipt, outcome: Outcome, _snapshot: &Snapshot, now: Timestamp) {
         match &receipt.key {
             Key::Write(uid) | Key::Fence(uid) => self.finish_write(uid, receipt, &outcome, now),
-            Key::Stock(pool, id) => {
-                let key = (pool.clone(), id.clone());
-                if let Some(stocked) = self.stocked.get_mut(&key).filter(|stocked| stocked.serial == receipt.serial) {
-                    stocked.until = STOCK_UNSEEN.after(now);
-                    if let Outcome::Refused(cause) | Outcome::Hopeless(cause) = &outcome {
-                        let label = (pool.clone(), stocked.label.clone());
-                        self.stocked.remove(&key);
-                        self.set_back(snapshot, label, cause, now);
-                    }
-                }
-            }
+            Key::Stock(pool, id) => self.stock.finish_create(pool, id, &outcome, now),
             _ => {}
         }
         self.tries.finish(&receipt.key, receipt.serial, outcome, now);
@@ -213,23 +153,6 @@ impl Ledger {
                 pending.inherited &= !self.tries.is_out_of_patience(&receipt.key);
             }
         }
-    }
-
-    fn set_back(&mut self, snapshot: &Snapshot, key: (String, String), cause: &str, now: Timestamp) {
-        let Some(offer) = snapshot.catalog.pool(&key.0).and_then(|policy| policy.offer(&key.1)) else { return };
-        let setback = self.setbacks.entry(key).or_default();
-        // Nodes that fail together are one setback.
-        if now >= setback.not_before || setback.recovered.is_some() {
-            setback.failures += 1;
-            setback.not_before = back_off(now, 2000, setback.failures, Span::minutes(5));
-        }
-        setback.recovered = None;
-        setback.fingerprint.clone_from(&offer.fingerprint);
-        cause.clone_into(&mut setback.problem);
-    }
-
-    pub(super) fn setback(&self, pool: &str, label: &str) -> Option<&Setback> {
-        self.setbacks.get(&(pool.to_owned(), label.to_owned())).filter(|setback| setback.recovered.is_none())
     }
 
     /// The `nth` new node ID of this plan.

@@ -10,6 +10,7 @@ mod pools;
 mod queue;
 mod requests;
 mod sandboxes;
+mod stock;
 mod tries;
 mod upkeep;
 mod warm;

@@ -12,8 +12,9 @@ use crate::{
     Amounts, Span,
     amounts::NODES,
     api::{Condition, LabelStatus, Pool, PoolQuotaStatus, PoolStatus},
-    catalog::Policy,
+    catalog::{Offer, Policy},
     keys,
+    kinds::sandbox::furniture::POD_SECURITY_LABEL,
     node::{State, Tenure},
     usage::Scope,
 };
@@ -121,9 +122,7 @@ fn labels(board: &Board, policy: &Policy) -> Vec<LabelStatus> {
     let statuses = policy.offers().filter_map(|offer| {
         let name = &offer.label.name;
         let ready = warm.iter().filter(|piece| piece.node.label.as_ref() == Some(name)).count();
-        let setback = (offer.label.min_ready > 0).then(|| board.ledger.setback(pool.name(), name)).flatten();
-        let problem = warm::obstacle(board.snapshot, offer)
-            .or(setback.map(|setback| format!("warm nodes fail: {}", setback.problem)));
+        let problem = problem(board, policy, offer);
         (ready > 0 || problem.is_some()).then(|| LabelStatus {
             name: name.clone(),
             ready: u32::try_from(ready).unwrap_or(u32::MAX),
@@ -131,4 +130,18 @@ fn labels(board: &Board, policy: &Policy) -> Vec<LabelStatus> {
         })
     });
     statuses.collect()
+}
+
+/// What is wrong with a label, the worst first.
+fn problem(board: &Board, policy: &Policy, offer: &Offer) -> Option<String> {
+    let (pool, ledger) = (&policy.pool, board.ledger);
+    if offer.is_privileged() && board.snapshot.refuses_privileged_labels(policy) && ledger.tries.is_contested(pool) {
+        return Some(format!(
+            "something keeps resetting the label {POD_SECURITY_LABEL} of the namespace {}; have it set `privileged`, or \
+             leave that label alone",
+            pool.namespace()
+        ));
+    }
+    let of_stock = || ledger.stock.problem(pool.name(), &offer.label.name).filter(|_| offer.label.min_ready > 0);
+    warm::obstacle(board.snapshot, offer).or_else(of_stock)
 }

@@ -84,6 +84,12 @@ impl<'a> Queue<'a> {
             }
             return;
         }
+        if let Some(gate) = request.waiting.iter().find_map(|piece| piece.node.other_gate.as_ref()) {
+            if board.now >= PLACE_EVERY.after(head.entry.seen) {
+                explain(board, head, format!("another controller has yet to remove the scheduling gate {gate}"), 0);
+            }
+            return;
+        }
         let routes: Vec<_> = request.waiting.iter().map(|piece| self.route(board, *piece)).collect();
         let demands = demands(board, request, &routes, limits);
         let shortfalls = |demand: &Demand| board.usage.shortfalls(std::slice::from_ref(&demand.limit), &demand.amounts);
@@ -186,6 +192,9 @@ impl<'a> Queue<'a> {
             // A claim follows only a mark that is known to be there, or an old keeper could still open the marked node.
             for ((piece, step), asker) in writes.into_iter().zip(&request.waiting) {
                 if board.is_free(*asker) {
+                    if matches!(step, Step::Open | Step::Replace(_)) {
+                        self.shelf.renew(board, *asker);
+                    }
                     board.write(piece, step);
                 }
             }

@@ -75,14 +75,20 @@ fn observe(board: &Board, piece: Piece, status: &SandboxStatus) -> SandboxStatus
     if terminating.is_some() || (namespace.is_none() && settled) {
         return with(Phase::Failed, format!("its namespace {name} was deleted"));
     }
-    let pod = board.snapshot.entry(Kind::Pod, &name, &node.id).map(|entry| &entry.node);
+    let pod = board.snapshot.entry(Kind::Pod, &name, &node.id);
     match (node.r#type, pod) {
-        (NodeType::IsolatedPod, Some(pod)) => {
+        (NodeType::IsolatedPod, Some(entry)) => {
+            let pod = &entry.node;
             let status = match &pod.health {
                 _ if pod.deleting => with(Phase::Failed, "its pod was deleted".into()),
                 Health::Ready => with(Phase::Ready, String::new()),
                 Health::Starting(doing) => with(Phase::Building, doing.clone()),
-                Health::Stuck { cause, .. } | Health::Finished(cause) => with(Phase::Failed, cause.clone()),
+                Health::Troubled { cause, .. } if entry.lasting_trouble(board.now).is_none() => {
+                    with(Phase::Building, cause.clone())
+                }
+                Health::Troubled { cause, .. } | Health::Stuck { cause, .. } | Health::Finished(cause) => {
+                    with(Phase::Failed, cause.clone())
+                }
             };
             SandboxStatus {
                 address: pod.address.clone().unwrap_or_default(),

@@ -45,6 +45,10 @@ struct Try {
     not_before: Timestamp,
     failures: u32,
     outcome: Option<Outcome>,
+    /// When that was.
+    finished: Timestamp,
+    /// For a pool's set-up, how often in a row it has had to put the Pod Security label back.
+    repairs: u32,
 }
 
 /// What keeps going wrong with a node.
@@ -77,6 +81,9 @@ impl Tries {
         if let Action::Chore(entry, _) = action {
             last.version.clone_from(&entry.node.version);
         }
+        if last.outcome == Some(Outcome::Done) {
+            last.repairs = if needs_repair(action, snapshot) { last.repairs + 1 } else { 0 };
+        }
         (last.serial, last.running, last.rest) = (serial, true, rest);
         key
     }
@@ -86,7 +93,7 @@ impl Tries {
         let failed = !matches!(outcome, Outcome::Done | Outcome::Conflict);
         last.failures = if failed { last.failures + 1 } else { 0 };
         last.not_before = if failed { back_off(now, 200, last.failures, Span(10)) } else { last.rest.after(now) };
-        (last.running, last.outcome) = (false, Some(outcome));
+        (last.running, last.outcome, last.finished) = (false, Some(outcome), now);
     }
 
     pub fn is_due(&self, action: &Action, snapshot: &Snapshot, now: Timestamp) -> bool {
@@ -99,6 +106,9 @@ impl Tries {
             _ if last.running => false,
             Action::Chore(entry, _) if last.outcome == Some(Outcome::Conflict) => {
                 rested || last.version != entry.node.version
+            }
+            _ if last.outcome == Some(Outcome::Done) && needs_repair(action, snapshot) => {
+                rested || now >= back_off(last.finished, 2000, last.repairs + 1, SET_UP_AGAIN)
             }
             _ => rested,
         }
@@ -132,6 +142,11 @@ impl Tries {
         self.at_pool(pool, step)?.outcome.as_ref()
     }
 
+    /// Whether something takes the pool's Pod Security label away again and again.
+    pub fn is_contested(&self, pool: &Pool) -> bool {
+        self.at_pool(pool, &PoolStep::SetUp).is_some_and(|last| last.repairs > 0)
+    }
+
     pub fn has_tried(&self, pool: &Pool, step: &PoolStep) -> bool {
         self.at_pool(pool, step).is_some()
     }
@@ -139,6 +154,11 @@ impl Tries {
     fn at_pool(&self, pool: &Pool, step: &PoolStep) -> Option<&Try> {
         self.0.get(&Key::Pool(pool.name().to_owned())).filter(|last| last.about.starts_with(&pool_terms(pool, step)))
     }
+}
+
+fn needs_repair(action: &Action, snapshot: &Snapshot) -> bool {
+    let Action::Pool(name, PoolStep::SetUp) = action else { return false };
+    snapshot.catalog.pool(name).is_some_and(|policy| snapshot.refuses_privileged_labels(policy))
 }
 
 /// The slot that the action takes, what it is about, and how long to rest after it succeeds.
@@ -154,6 +174,7 @@ fn terms(action: &Action, snapshot: &Snapshot) -> (Key, String, Span) {
             let (about, rest) = match chore {
                 Chore::Furnish => (node.wanted_access(), Span(2)),
                 Chore::Dismantle => (snapshot.namespaces.contains_key(&node.work_namespace()).to_string(), Span(3)),
+                Chore::CheckMounts => (String::new(), Span(60)),
                 Chore::Tend => sandboxes::tending(snapshot, node),
             };
             (Key::Chore(node.uid.clone()), format!("{chore:?} {about}"), rest)

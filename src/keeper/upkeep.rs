@@ -12,11 +12,15 @@ use super::{
 };
 use crate::{
     Span,
+    kinds::Kind,
     node::{Failure, FailureKind, HEARTBEAT_LAPSE, Health, Tenure},
+    snapshot::Entry,
 };
 
 /// A node that never started has no logs to keep, yet takes room; this is long enough for its client to read why.
 const KEEP_UNSTARTED: Span = Span(60);
+/// How long another controller gets to make a Secret or a ConfigMap that a new pod mounts.
+const MOUNTS_WITHIN: Span = Span(10);
 
 /// Returns whether every write of an earlier keeper is ruled out.
 pub fn fence(board: &mut Board) -> bool {
@@ -61,8 +65,19 @@ pub fn run(board: &mut Board) {
             board.write(piece, Step::MarkReady);
         } else if !node.gated && node.waiting.is_some() && node.growth().is_none() {
             board.write(piece, Step::Wait(None));
+        } else if is_slow_to_mount(board, piece) {
+            board.act(Action::Chore(Arc::clone(piece.entry), Chore::CheckMounts));
         }
     }
+}
+
+fn is_slow_to_mount(board: &Board, piece: Piece) -> bool {
+    let node = piece.node;
+    let is_slow = node.started.is_some_and(|started| board.now >= MOUNTS_WITHIN.after(started));
+    let is_mounting = |pod: &Entry| pod.node.mounts_others && pod.node.host.is_some();
+    piece.is_launching()
+        && is_slow
+        && board.snapshot.entry(Kind::Pod, &node.work_namespace(), &node.id).is_some_and(is_mounting)
 }
 
 fn reason_to_end(board: &Board, piece: Piece) -> Option<Why> {
@@ -111,6 +126,9 @@ fn new_failure(board: &Board, piece: Piece, trouble: Option<Trouble>) -> Option<
             Some((FailureKind::Permanent, cause.clone()))
         }
         (Health::Stuck { cause, .. }, _) => Some((kind, cause.clone())),
+        (Health::Troubled { cause, .. }, _) if piece.entry.lasting_trouble(board.now).is_some() => {
+            Some((kind, cause.clone()))
+        }
         // A holder may wait for a probe to pass again. A warm node would only take up a place in the stock.
         (Health::Starting(doing), _) if piece.tenure == Tenure::Warm && node.ready_at.is_some() => {
             Some((kind, format!("it is no longer ready: {doing}")))
@@ -120,7 +138,7 @@ fn new_failure(board: &Board, piece: Piece, trouble: Option<Trouble>) -> Option<
             let timeout = pool.spec.launch_timeout.unwrap_or(node.r#type.launch_timeout());
             let doing = match (trouble, health) {
                 (Some(trouble), _) => trouble.cause,
-                (None, Health::Starting(doing)) => doing,
+                (None, Health::Starting(doing) | Health::Troubled { cause: doing, .. }) => doing,
                 (None, _) => return None,
             };
             (board.now >= timeout.after(node.started?)).then(|| (kind, format!("not ready after {timeout}: {doing}")))

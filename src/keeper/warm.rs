@@ -68,6 +68,18 @@ impl<'a> Shelf<'a> {
         Some(warm)
     }
 
+    /// Ends one idle pod that differs from what a bare request has just come to, so that the stock follows a change in
+    /// the cluster. A request that only claims to be bare costs no more this way than one that takes a warm pod.
+    pub fn renew(&mut self, board: &mut Board<'a>, asker: Piece<'a>) {
+        let (key, asked) = (stock_key(asker), asker.node);
+        let Some(stock) = self.idle.get_mut(&key).filter(|_| asker.is_managed()) else { return };
+        let differs =
+            |warm: &Piece| warm.node.fingerprint == asked.fingerprint && warm.node.spec_digest != asked.spec_digest;
+        if let Some(index) = stock.iter().position(differs).filter(|_| board.ledger.stock.may_renew(key.0, key.1)) {
+            board.write(stock.remove(index), Step::Delete(Why::WarmDiffers));
+        }
+    }
+
     /// The least useful idle node of a label that `wanted` accepts.
     pub fn take_any(&mut self, wanted: impl Fn(Piece<'a>) -> bool) -> Option<Piece<'a>> {
         let stock = self.idle.values_mut().find(|stock| stock.first().is_some_and(|warm| wanted(*warm)))?;
@@ -86,6 +98,7 @@ fn can_serve(board: &Board, warm: Piece, asker: Piece) -> bool {
     asker.is_managed()
         && stock_key(warm) == stock_key(asker)
         && offered.fingerprint == asked.fingerprint
+        && offered.spec_digest == asked.spec_digest
         && offered.charge == asked.charge
         && asked.hold.is_none()
         && is_current(board, warm)
@@ -180,16 +193,15 @@ fn keep<'a>(
         }
         fits
     };
-    for piece in live.into_iter().filter(|piece| piece.node.gated) {
+    for piece in live.into_iter().filter(|piece| piece.node.gated && piece.node.other_gate.is_none()) {
         if make_room(board, &piece.node.charge) {
             board.write(piece, Step::Open);
         }
     }
 
     let ledger = board.ledger;
-    let setback = ledger.setback(pool.name(), &label.name);
-    let unseen =
-        ledger.stocked.iter().filter(|((of, _), stocked)| of == pool.name() && stocked.label == label.name).count();
+    let setback = ledger.stock.setback(pool.name(), &label.name);
+    let unseen = ledger.stock.unseen(pool.name(), &label.name);
     // Those on their way out count too, so a label that cannot start never has more than its target. After a failure,
     // one node tries alone.
     let working = stock.iter().filter(|piece| piece.node.ready_at.is_some()).count();

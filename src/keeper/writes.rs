@@ -89,6 +89,11 @@ fn claim(catalog: &Catalog, warm: &Node, asker: &Node, now: Timestamp) -> Option
     annotations[keys::HOLDER] = user.username.as_str().into();
     annotations[keys::GROUPS] = to_text(&user.groups).into();
     annotations[keys::STARTED] = stamp(now);
+    if warm.kind() == Kind::Pod {
+        for (key, value) in pod::autoscaler_annotations(label, Tenure::Leased).entries() {
+            annotations[key] = value.clone();
+        }
+    }
     if asker.wants_credentials {
         annotations[keys::CREDENTIALS] = "true".into();
     }

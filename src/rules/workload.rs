@@ -21,6 +21,8 @@ pub struct Workload<'a> {
     pub sandboxed: bool,
     /// The size of a VM's instancetype.
     pub instancetype: Option<&'a Amounts>,
+    /// See [`crate::catalog::Catalog::kubernetes_minor`].
+    pub kubernetes_minor: u32,
 }
 
 /// The pod or one of its containers. It prints as its field path.
@@ -32,7 +34,7 @@ pub struct Part<'a> {
 
 impl<'a> Workload<'a> {
     pub fn new(kind: Kind, object: &'a Value, pool: &'a Pool) -> Self {
-        Self { kind, object, pool, leased: false, sandboxed: false, instancetype: None }
+        Self { kind, object, pool, leased: false, sandboxed: false, instancetype: None, kubernetes_minor: 0 }
     }
 
     pub fn spec(&self) -> &'a Value {
@@ -64,6 +66,11 @@ impl<'a> Workload<'a> {
     /// A container's setting, else the pod's.
     pub fn effective(&self, container: Part<'a>, field: &str) -> &'a Value {
         Some(container.security(field)).filter(|own| !own.is_null()).unwrap_or(self.pod().security(field))
+    }
+
+    /// Whether the pod has a user namespace, and the cluster's version of the standard asks less of such a pod.
+    pub fn is_relaxed_by_user_namespace(&self) -> bool {
+        self.kubernetes_minor >= 35 && self.spec()["hostUsers"] == false
     }
 
     /// Windows pods cannot set Linux's controls, so the standard does not ask them to.

@@ -7,4 +7,5 @@ mod fuzzed;
 mod generated;
 mod import;
 mod keeper;
+mod kubevirt;
 mod simulation;

@@ -1,11 +1,14 @@
 use anyhow::Result;
-use nodepool::api::{Label, Pool};
+use nodepool::{
+    api::{Label, Pool},
+    keys,
+};
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{Cluster, Flags},
+    cluster::{Cluster, Flags, Url},
     console,
-    nodes::{Fleet, may_use},
+    nodes::{Fleet, Site, may_use},
     output::{Column, Output},
 };
 
@@ -51,7 +54,7 @@ impl Args {
         }
         for record in records.iter().filter(|record| record["problem"].is_string()) {
             console::warn(format!(
-                "label {} of pool {} cannot start: {}",
+                "label {} of pool {} has a problem: {}",
                 record["name"],
                 record["pool"],
                 crate::output::cell(&record["problem"])
@@ -64,11 +67,22 @@ impl Args {
 /// One record for each label of each pool.
 pub async fn records(fleet: &Fleet) -> Result<Vec<Value>> {
     let mut records = Vec::new();
-    for (cluster, pool) in fleet.pools() {
-        let user = cluster.whoami().await?;
-        records.extend(pool.spec.labels.iter().map(|label| record(cluster, pool, label, may_use(user, pool, label))));
+    for Site { cluster, pools } in fleet.sites.iter().filter(|site| !site.pools.is_empty()) {
+        let (user, is_admin) = tokio::join!(cluster.whoami(), administers(cluster));
+        let user = user?;
+        for pool in pools {
+            let allowed = |label| is_admin || may_use(user, pool, label);
+            records.extend(pool.spec.labels.iter().map(|label| record(cluster, pool, label, allowed(label))));
+        }
     }
     Ok(records)
+}
+
+/// Whether the authorizer takes the caller for an admin of the cluster, as the webhook's match conditions ask it.
+async fn administers(cluster: &Cluster) -> bool {
+    let attributes = json!({"group": keys::GROUP, "resource": "nodes", "verb": "administer"});
+    let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes": attributes}});
+    cluster.create(&Url::collection_of(&review), &review).await.is_ok_and(|answer| answer["status"]["allowed"] == true)
 }
 
 fn record(cluster: &Cluster, pool: &Pool, label: &Label, allowed: bool) -> Value {

@@ -65,7 +65,7 @@ pub fn message(node: &Node) -> Option<String> {
         (State::Queued | State::InUse, Some(waiting), _) => {
             Some(format!("place {} in the queue: {}", waiting.place, waiting.reason))
         }
-        (State::Building, _, Health::Starting(step)) => Some(step.clone()),
+        (State::Building, _, Health::Starting(step) | Health::Troubled { cause: step, .. }) => Some(step.clone()),
         _ => sandbox_message,
     };
     text.filter(|text| !text.is_empty())

@@ -164,6 +164,9 @@ impl Attempt {
             Some(403) if text.contains("cannot create resource") => {
                 Setback::Refused(no_access(self.sources.values().take(1).map(|it| it.pool.name())))
             }
+            Some(403) if text.contains("exceeded quota") => {
+                Setback::Refused(Exit::new(DENIED, self.explain_quota(text)))
+            }
             Some(400 | 403 | 413 | 422) => Setback::Refused(Exit::new(DENIED, text)),
             Some(404) => {
                 let fallback = format!("the cluster does not serve this kind of node; a VM needs KubeVirt ({text})");
@@ -171,6 +174,18 @@ impl Attempt {
             }
             _ => Setback::Broken(error),
         }
+    }
+
+    /// Kubernetes' own ResourceQuota counts a pod from its creation, whether it is idle, gated or about to be replaced.
+    fn explain_quota(&self, refusal: String) -> String {
+        let Some(pool) = self.sources.values().map(|source| &source.pool).next() else { return refusal };
+        let warm: u32 = pool.spec.labels.iter().map(|label| label.min_ready).sum();
+        format!(
+            "{refusal}\nThat is a ResourceQuota of the namespace {}. It also counts queued pods and the pool's warm ones \
+             (minReady adds up to {warm}), and a request needs room for a pod of its own even to get a warm one. Ask an \
+             admin to raise it, or to lower minReady.",
+            pool.namespace()
+        )
     }
 
     async fn watch(&mut self, is_fresh: bool) -> Result<Result<(), Setback>> {

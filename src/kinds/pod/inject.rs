@@ -28,11 +28,12 @@ const SERVER_FIELDS: [&str; 13] = [
     "volumeMounts",
 ];
 /// Where and how a pod runs is the admin's choice, so these are the label's even on a user's own pod.
-const PLACEMENT: [&str; 4] = ["nodeSelector", "runtimeClassName", "priorityClassName", "schedulerName"];
+const PLACEMENT: [&str; 5] = ["hostUsers", "nodeSelector", "runtimeClassName", "priorityClassName", "schedulerName"];
 const AUTOMOUNT: &str = "automountServiceAccountToken";
 const TOKEN_VOLUME: &str = "kube-api-access-";
 
-/// Whether the pod says nothing of its own, so that any pod of its label would do in its place.
+/// Whether the pod visibly says nothing of its own. It is for senders that do not set [`crate::keys::BARE`], and is
+/// false once another webhook has added anything.
 pub fn is_bare(pod: &Value) -> bool {
     let spec = &pod["spec"];
     let [container] = spec["containers"].items() else { return false };
@@ -60,7 +61,8 @@ fn limit_ranged(pod: &Value) -> bool {
     pod.annotation("kubernetes.io/limit-ranger").is_some()
 }
 
-fn is_token(volume: &Value) -> bool {
+/// Whether a volume, or a mount, is the one that the API server adds for the account's token.
+pub(super) fn is_token(volume: &Value) -> bool {
     volume["name"].text().starts_with(TOKEN_VOLUME)
 }
 
@@ -70,9 +72,11 @@ pub fn label(draft: &mut Draft, template: &Value, bare: bool) {
     let at: Path = &["spec", "containers", &main.to_string()];
     if bare {
         draft.set(&[at, &["name"]].concat(), template["containers"][0]["name"].clone());
-        // The label outranks a LimitRange's defaults.
-        if !draft.get(at)["resources"].is_blank() {
-            draft.remove(&[at, &["resources"]].concat());
+        // The label outranks the defaults of a LimitRange or of an earlier webhook.
+        for field in ["image", "resources"] {
+            if !draft.get(at)[field].is_blank() {
+                draft.remove(&[at, &[field]].concat());
+            }
         }
     }
     if template[AUTOMOUNT] == false && draft.get(&["spec", AUTOMOUNT]).is_null() {

@@ -25,6 +25,7 @@ pub fn spec(label_name: &str, pod: &PodLabel, level: PodSecurity) -> Value {
             "schedulerName": pod.scheduler_name,
             "runtimeClassName": pod.runtime_class_name,
             "priorityClassName": pod.priority_class_name,
+            "hostUsers": pod.host_users,
             "volumes": pod.volumes,
         })),
     };

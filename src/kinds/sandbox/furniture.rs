@@ -12,7 +12,7 @@ use crate::{
     catalog::{Catalog, Offer, render_pod},
     json::{Json, to_value},
     keys,
-    kinds::{NodeType, vm::template::SSH_PORT},
+    kinds::{NodeType, pod, vm::template::SSH_PORT},
     node::Node,
 };
 
@@ -45,6 +45,7 @@ pub fn member_pod(catalog: &Catalog, pool: &Pool, offer: &Offer, node: &Node) ->
     let mut pod = render_pod(pool, &offer.label, &offer.pod_template, &node.id);
     pod["metadata"]["namespace"] = node.work_namespace().into();
     pod["metadata"]["labels"] = to_value(&labels(catalog, pool, &offer.label, node));
+    json_patch::merge(&mut pod["metadata"]["annotations"], &pod::autoscaler_annotations(&offer.label, node.tenure));
     pod
 }
 
@@ -83,8 +84,8 @@ pub fn envelope(pool: &Pool, offer: &Offer) -> Vec<Value> {
             namespace.max_pods.unwrap_or(DEFAULT_MAX_PODS),
         ),
         (None, Some(pod)) if offer.label.pod.is_some() => {
-            let requests = crate::kinds::pod::requests(&pod["spec"]);
-            let mut limits = crate::kinds::pod::limits(&pod["spec"]);
+            let requests = pod::requests(&pod["spec"]);
+            let mut limits = pod::limits(&pod["spec"]);
             limits.raise_to(&requests);
             (requests, limits, 1)
         }

@@ -1,4 +1,4 @@
-//! The Pod Security Standards of Kubernetes 1.34, one control a file.
+//! The Pod Security Standards of Kubernetes 1.34, and what later versions relax, one control a file.
 
 pub mod apparmor;
 pub mod capabilities;

@@ -1,11 +1,16 @@
 //! `securityContext.procMount` of a container: unset or `Default`.
+//! From Kubernetes 1.35, `baseline` allows anything in a user namespace.
 
 use crate::{
+    api::PodSecurity,
     json::Json,
     rules::{Report, Workload},
 };
 
 pub fn check(workload: &Workload, report: &mut Report) {
+    if workload.is_relaxed_by_user_namespace() && workload.pool.spec.pod_security == PodSecurity::Baseline {
+        return;
+    }
     for container in
         workload.containers().filter(|container| !matches!(container.security("procMount").text(), "" | "Default"))
     {

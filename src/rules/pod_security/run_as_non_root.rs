@@ -1,4 +1,5 @@
 //! `securityContext.runAsNonRoot`: true on the pod or on every container, and false nowhere.
+//! From Kubernetes 1.35, anything in a user namespace.
 
 use crate::rules::{Report, Workload};
 
@@ -6,6 +7,9 @@ const FIELD: &str = "runAsNonRoot";
 const MESSAGE: &str = "must be true, on the container or on the pod";
 
 pub fn check(workload: &Workload, report: &mut Report) {
+    if workload.is_relaxed_by_user_namespace() {
+        return;
+    }
     for part in workload.pod_and_containers().filter(|part| part.security(FIELD) == false) {
         report.unless_granted("root", format!("{part}.securityContext.{FIELD}"), MESSAGE);
     }

@@ -1,8 +1,12 @@
 //! `securityContext.runAsUser` of the pod or a container: anything but 0.
+//! From Kubernetes 1.35, anything in a user namespace.
 
 use crate::rules::{Report, Workload};
 
 pub fn check(workload: &Workload, report: &mut Report) {
+    if workload.is_relaxed_by_user_namespace() {
+        return;
+    }
     for part in workload.pod_and_containers().filter(|part| part.security("runAsUser") == 0) {
         report.unless_granted(
             "",

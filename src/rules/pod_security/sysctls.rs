@@ -19,11 +19,12 @@ const SAFE: [&str; 12] = [
     "net.ipv4.tcp_syncookies",
     "net.ipv4.tcp_wmem",
 ];
+const SAFE_FROM_1_37: [&str; 2] = ["net.ipv4.tcp_notsent_lowat", "net.ipv4.tcp_slow_start_after_idle"];
 
 pub fn check(workload: &Workload, report: &mut Report) {
     for (index, sysctl) in workload.pod().security("sysctls").items().iter().enumerate() {
         let name = sysctl["name"].text();
-        if !SAFE.contains(&name) {
+        if !(SAFE.contains(&name) || (workload.kubernetes_minor >= 37 && SAFE_FROM_1_37.contains(&name))) {
             report.unless_granted(
                 name,
                 format!("spec.securityContext.sysctls[{index}].name"),

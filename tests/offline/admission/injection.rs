@@ -53,7 +53,7 @@ fn a_bare_pod_becomes_its_labels_pod() {
             "annotations": {
                 "example.com/a": "c", "kubectl.kubernetes.io/default-container": "l", "nodepool.dev/fingerprint": null,
                 "nodepool.dev/groups": r#"["developers","system:authenticated"]"#, "nodepool.dev/holder": "alice",
-                "nodepool.dev/pool-uid": "pool-uid",
+                "nodepool.dev/pool-uid": "pool-uid", "karpenter.sh/do-not-disrupt": "true",
             },
         },
         "spec": {

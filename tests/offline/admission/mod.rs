@@ -3,6 +3,7 @@
 mod access;
 mod desk;
 mod injection;
+mod neighbours;
 mod pods;
 mod pools;
 mod previews;

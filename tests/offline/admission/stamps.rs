@@ -72,10 +72,13 @@ fn validate_trusts_nothing_that_mutate_did() {
 #[test]
 fn the_keepers_keys_and_gates_are_reserved() {
     let mut desk = Desk::new(json!({}));
+    for key in [keys::STARTED, keys::ACCESS, keys::HOLD] {
+        let stored = desk.create("bob", marked(bare("p", "small"), "annotations", key, "x")).allowed();
+        assert_eq!(stored.annotation(key), None);
+        let added_later = super::desk::request("bob", "CREATE", &marked(stored, "annotations", key, "x"));
+        assert_eq!(desk.validate(&added_later).broken(), [format!("reserved metadata.annotations[{key}]")]);
+    }
     for (map, key) in [
-        ("annotations", keys::STARTED),
-        ("annotations", keys::ACCESS),
-        ("annotations", keys::HOLD),
         ("annotations", keys::RUN_STRATEGY),
         ("annotations", "nodepool.dev/future"),
         ("labels", keys::SANDBOX),

@@ -3,6 +3,7 @@
 mod bench;
 mod leases;
 mod ledger;
+mod neighbours;
 mod pools;
 mod queue;
 mod quotas;

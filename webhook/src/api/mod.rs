@@ -97,6 +97,10 @@ impl Path {
         Self(format!("/{root}/{api_version}{scope}/{}", object::resource(api_version, kind).plural))
     }
 
+    pub fn version() -> Self {
+        Self("/version".into())
+    }
+
     pub fn core(kind: &str, namespace: &str, name: &str) -> Self {
         Self::all("v1", kind, namespace).join(name)
     }

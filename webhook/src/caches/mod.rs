@@ -119,7 +119,18 @@ pub async fn run(replica: Arc<Replica>) {
         }
         follow(&replica, feed).await;
     });
-    tokio::join!(futures::future::join_all(following), list_new_pools(&replica));
+    tokio::join!(futures::future::join_all(following), list_new_pools(&replica), follow_version(&replica));
+}
+
+/// The API server's version cannot be watched, and changes when the cluster is upgraded.
+async fn follow_version(replica: &Replica) {
+    loop {
+        let answer = replica.api.get(&Path::version()).await;
+        if let Ok(version) = &answer {
+            replica.caches.index.write().edit_catalog(|catalog| catalog.set_version(version));
+        }
+        tokio::time::sleep(Duration::from_secs(if answer.is_ok() { 300 } else { 1 })).await;
+    }
 }
 
 async fn follow(replica: &Replica, feed: &Feed) {

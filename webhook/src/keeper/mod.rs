@@ -17,7 +17,8 @@ use nodepool::{
     ask,
     catalog::{Offer, Policy},
     keeper::{self, Action, Chore, Ledger, Outcome, Step},
-    kinds::Kind,
+    kinds::{Kind, pod},
+    names,
     node::{Node, Tenure},
     snapshot::Snapshot,
 };
@@ -26,7 +27,7 @@ use tokio::{sync::Semaphore, task::JoinSet, time::sleep};
 
 use crate::{
     Replica,
-    api::{Api, Error, Path, Result},
+    api::{Api, Error, Path, Result, Tolerate},
     election::Term,
 };
 
@@ -36,6 +37,7 @@ const TICK: Duration = Duration::from_millis(500);
 const SLOW_PLAN: Duration = Duration::from_micros(200);
 /// About what a write takes, so a lone request waits no longer for it.
 const BATCH: Duration = Duration::from_millis(5);
+const MOUNTS_CHECKED: usize = 32;
 /// Calls in flight. Gates have their own share, so that slow chores cannot hold them up.
 static WRITES: Semaphore = Semaphore::const_new(24);
 static CHORES: Semaphore = Semaphore::const_new(24);
@@ -125,7 +127,23 @@ impl Hands {
             Chore::Furnish => self.furnish(node).await,
             Chore::Tend => self.tend(node).await,
             Chore::Dismantle => self.dismantle(node).await,
+            Chore::CheckMounts => self.check_mounts(node).await,
         }
+    }
+
+    async fn check_mounts(&self, node: &Node) -> Result<()> {
+        let (api, namespace) = (self.api(), node.work_namespace());
+        let pod = api.get(&Path::core("Pod", &namespace, &node.id)).await.or_absent()?.unwrap_or_default();
+        // A volume's source is not validated as a name, and must not become another path.
+        let wanted = pod::mounted_objects(&pod).filter(|(_, name)| name.split('.').all(names::is_dns_label));
+        for (kind, name) in wanted.take(MOUNTS_CHECKED).collect::<Vec<_>>() {
+            if api.get(&Path::core(kind, &namespace, name)).await.or_absent()?.is_none() {
+                return Err(Error::Hopeless(format!(
+                    "a volume needs the {kind} {name:?}, which is not in the namespace {namespace}; create it"
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// `Conflict` tells the ledger that the node's version has moved on, so only the write itself may return it.

@@ -8,7 +8,7 @@ use nodepool::{
     json::Json,
     keys,
     kinds::{
-        Kind, NodeType,
+        Kind, NodeType, pod,
         sandbox::{self, furniture},
     },
     node::Node,
@@ -92,17 +92,17 @@ impl Hands {
         }
     }
 
-    /// A warm sandbox's dynamic labels were made for nobody.
+    /// A warm sandbox's dynamic labels were made for nobody, and autoscalers could evict its pod.
     pub(super) async fn relabel_sandbox(&self, node: &Node) -> Result<()> {
-        let Some((policy, offer)) = self.offer(node).ok().filter(|(_, offer)| !offer.label.dynamic_labels.is_empty())
-        else {
-            return Ok(());
-        };
+        let Ok((policy, offer)) = self.offer(node) else { return Ok(()) };
         let current = furniture::labels(&self.world.catalog, &policy.pool, &offer.label, node);
         let labels: Value = offer.label.dynamic_labels.keys().map(|key| (key, current.get(key).cloned())).collect();
-        let (name, patch) = (node.work_namespace(), json!({"metadata": {"labels": labels}}));
-        self.api().merge(&Path::core("Namespace", "", &name), &patch).await?;
+        let (name, mut patch) = (node.work_namespace(), json!({"metadata": {"labels": labels}}));
+        if !labels.is_blank() {
+            self.api().merge(&Path::core("Namespace", "", &name), &patch).await?;
+        }
         if node.r#type == NodeType::IsolatedPod {
+            patch["metadata"]["annotations"] = pod::autoscaler_annotations(&offer.label, node.tenure);
             self.api().merge(&Path::core("Pod", &name, &node.id), &patch).await.or_absent()?;
         }
         Ok(())

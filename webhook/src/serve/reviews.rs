@@ -1,4 +1,7 @@
 //! `/mutate` and `/validate`. Nothing here calls the API server.
+//!
+//! A review does not say what its user may do. So the API server asks its own authorizer, in a match condition, and
+//! sends the reviews of the cluster's admins to the same routes under `/admin`.
 
 use std::{sync::Arc, time::Instant};
 
@@ -30,14 +33,23 @@ enum Stage {
     Validate,
 }
 
-pub fn router(replica: Arc<Replica>) -> Router {
-    let route = |stage| post(move |State(replica), body| answer(replica, stage, body));
-    Router::new().route("/mutate", route(Stage::Mutate)).route("/validate", route(Stage::Validate)).with_state(replica)
+#[derive(Clone, Copy)]
+struct Route {
+    stage: Stage,
+    administrator: bool,
 }
 
-async fn answer(replica: Arc<Replica>, stage: Stage, body: Body) -> Response {
+pub fn router(replica: Arc<Replica>) -> Router {
+    let routes = |administrator| {
+        let route = |stage| post(move |State(replica), body| answer(replica, Route { stage, administrator }, body));
+        Router::new().route("/mutate", route(Stage::Mutate)).route("/validate", route(Stage::Validate))
+    };
+    routes(false).nest("/admin", routes(true)).with_state(replica)
+}
+
+async fn answer(replica: Arc<Replica>, route: Route, body: Body) -> Response {
     let leaving = replica.leaving.is_cancelled();
-    let answered = timeout(EXCHANGE, read_and_decide(replica, stage, body)).await;
+    let answered = timeout(EXCHANGE, read_and_decide(replica, route, body)).await;
     let mut response = answered.unwrap_or(Err(Refusal::Unfinished)).into_response();
     if leaving {
         // So that the API server's next review goes to a replica that stays.
@@ -46,19 +58,20 @@ async fn answer(replica: Arc<Replica>, stage: Stage, body: Body) -> Response {
     response
 }
 
-async fn read_and_decide(replica: Arc<Replica>, stage: Stage, body: Body) -> Result<Response, Refusal> {
+async fn read_and_decide(replica: Arc<Replica>, route: Route, body: Body) -> Result<Response, Refusal> {
     let body = Received::read(body).await?;
     if body.is_small() {
-        return Ok(decide(&replica, stage, &body));
+        return Ok(decide(&replica, route, &body));
     }
-    let decided = replica.large_reviews.clone().spawn_blocking(move || decide(&replica, stage, &body));
+    let decided = replica.large_reviews.clone().spawn_blocking(move || decide(&replica, route, &body));
     Ok(decided.await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response()))
 }
 
-fn decide(replica: &Replica, stage: Stage, body: &Received) -> Response {
+fn decide(replica: &Replica, Route { stage, administrator }: Route, body: &Received) -> Response {
     let began = Instant::now();
     let (uid, verdict) = match Review::parse(&body.bytes) {
         Ok(mut review) => {
+            review.administrator = administrator;
             let _span = debug_span!("review", uid = review.uid).entered();
             let verdict = judge(replica, stage, &mut review);
             log(&review, &verdict);

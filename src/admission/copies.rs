@@ -1,0 +1,61 @@
+//! A workload that is restored from a backup, cloned or copied arrives with the stamps of its first life.
+
+use serde_json::Value;
+
+use super::mutate::{ANNOTATIONS, INSTANCE_LABELS, LABELS};
+use crate::{
+    draft::Draft,
+    json::Json,
+    keys,
+    kinds::{Kind, pod},
+    names,
+};
+
+/// What a node gains only after it is stored, so that a new object with one of these is a copy.
+const LATER_STAMPS: [&str; 13] = [
+    keys::EPOCH,
+    keys::STARTED,
+    keys::READY_AT,
+    keys::HELD_SINCE,
+    keys::WAITING,
+    keys::FAILURE,
+    keys::REPLACED_BY,
+    keys::ACCESS,
+    keys::HOST,
+    keys::ADDRESS,
+    keys::DRAINING,
+    keys::HOLD,
+    keys::FORCED,
+];
+/// What was true of the original's request, and is not of the copy's.
+const OF_THE_REQUEST: [&str; 7] = [
+    keys::BARE,
+    keys::FINGERPRINT,
+    keys::REQUEST_ID,
+    keys::REQUEST_INDEX,
+    keys::REQUEST_SIZE,
+    keys::NO_QUEUE,
+    pod::SAFE_TO_EVICT,
+];
+
+/// Makes a copy a new workload of whoever sends it. The copy of a node is a request of its own, so it has a lease.
+pub fn start_afresh(draft: &mut Draft, kind: Kind, review_uid: &str) {
+    if LATER_STAMPS.iter().all(|key| draft.value().annotation(key).is_none()) {
+        return;
+    }
+    for key in LATER_STAMPS.into_iter().chain(OF_THE_REQUEST) {
+        draft.remove(&[ANNOTATIONS, &[key]].concat());
+    }
+    draft.remove(&[INSTANCE_LABELS, &[keys::NODE]].concat());
+    if draft.value().label(keys::LEASED).is_some() {
+        draft.set(&[LABELS, &[keys::REQUEST]].concat(), format!("copy-{}", names::digest(review_uid)));
+    }
+    // Nobody is waiting for the copy of a warm node, and nobody will renew this.
+    if draft.value().label(keys::WARM).is_some() {
+        draft.set(&[ANNOTATIONS, &[keys::HEARTBEAT]].concat(), "copied");
+    }
+    if kind == Kind::Sandbox {
+        draft.remove(&["status"]);
+        draft.remove_where(&["metadata", "finalizers"], |name: &Value| name == keys::FINALIZER);
+    }
+}

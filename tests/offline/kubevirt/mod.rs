@@ -1,0 +1,1 @@
+//! What real KubeVirt wrote, replayed.
