@@ -76,7 +76,7 @@ rules:
 - {apiGroups: [nodepool.dev], resources: [nodesandboxes], verbs: [get, create]}
 - {apiGroups: [nodepool.dev], resources: [nodes], verbs: [enter]}
 - {apiGroups: [kubevirt.io], resources: [virtualmachines], verbs: [get, create, patch, delete]}
-- {apiGroups: [kubevirt.io], resources: [virtualmachineinstances], verbs: [get]}
+- {apiGroups: [kubevirt.io], resources: [virtualmachineinstances], verbs: [get, patch]}
 - apiGroups: [subresources.kubevirt.io]
   resources: [virtualmachines/portforward, virtualmachineinstances/portforward, virtualmachineinstances/console,
     virtualmachineinstances/vnc]
