@@ -3,10 +3,14 @@ LAB := tests/lab/lab
 TEST_LAB := LAB_NAME=nodepool-test tests/lab/with-lab
 # `make test LAB_FLAGS=--light` needs no root, and `LAB_FLAGS=` skips the VMs.
 LAB_FLAGS ?= --guests
+# `make test-cluster TESTS=pools::` runs only the tests with that in their names.
+TESTS ?=
 # Cluster tests mostly wait, so more run at once than there are cores.
 CLUSTER_TESTS := cargo test --locked --test cluster --
+# The oldest Kubernetes that nodepool claims to run on.
+OLDEST := 1.30.3
 
-.PHONY: build demo stop test test-offline test-cluster test-faults test-guests bench chaos fuzz lint generate dist
+.PHONY: build demo stop test test-offline test-cluster test-faults test-oldest test-guests bench chaos fuzz lint generate dist
 
 build:
 	cargo build --locked --release
@@ -24,18 +28,22 @@ test-offline:
 	cargo test --locked
 
 test-cluster:
-	$(TEST_LAB) $(LAB_FLAGS) -- $(CLUSTER_TESTS) --test-threads=8
+	$(TEST_LAB) $(LAB_FLAGS) -- $(CLUSTER_TESTS) --test-threads=8 $(TESTS)
 
 test-faults:
 	PYTHONPATH=tests/lab $(TEST_LAB) $(filter --light,$(LAB_FLAGS)) -- python3 -m chaos --quick --requests 100
+
+# It has no guests and lacks newer features on purpose, so those tests are ignored in CI too.
+test-oldest:
+	env -u CI LAB_KUBERNETES=$(OLDEST) $(TEST_LAB) $(filter --light,$(LAB_FLAGS)) -- $(CLUSTER_TESTS) --test-threads=8 $(TESTS)
 
 test-guests:
 	$(TEST_LAB) --guests -- $(CLUSTER_TESTS) --ignored --test-threads=1 guests::
 
 bench:
-	PYTHONPATH=tests/lab $(TEST_LAB) --release -- python3 -m bench nodes
-	PYTHONPATH=tests/lab $(TEST_LAB) --release --light -- python3 -m bench reviews creates handovers
-	PYTHONPATH=tests/lab $(TEST_LAB) --release --light -- python3 -m bench scale
+	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone -- python3 -m bench nodes
+	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone --light -- python3 -m bench reviews creates handovers
+	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone --light -- python3 -m bench scale
 
 chaos:
 	PYTHONPATH=tests/lab $(TEST_LAB) --release -- python3 -m chaos

@@ -6,11 +6,12 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::{column, live_nodes, small_pool};
-use crate::harness::{IMAGE, Lab, PATIENCE, eventually, pod_label};
+use crate::harness::{IMAGE, Lab, Neighbour, PATIENCE, eventually, pod_label};
 
+#[needs(containers)]
 #[test]
 fn a_job_gets_its_files_input_and_neighbour_and_gives_back_its_results() {
-    let Some(lab) = Lab::with_containers() else { return };
+    let lab = Lab::shared();
     let serve = "echo rows > /tmp/index.html; exec httpd -f -p 8080 -h /tmp";
     let probe = json!({"tcpSocket": {"port": 8080}, "periodSeconds": 1});
     let database =
@@ -28,9 +29,10 @@ fn a_job_gets_its_files_input_and_neighbour_and_gives_back_its_results() {
     assert!(live_nodes(&pool).is_empty());
 }
 
+#[needs(containers)]
 #[test]
 fn our_own_failures_have_codes_of_their_own() {
-    let Some(lab) = Lab::with_containers() else { return };
+    let lab = Lab::shared();
     let pool = small_pool(&lab, 2);
     let ci = pool.user("ci");
     let folder = TempDir::new().unwrap();
@@ -45,9 +47,10 @@ fn our_own_failures_have_codes_of_their_own() {
     assert!(live_nodes(&pool).is_empty());
 }
 
+#[needs(containers)]
 #[test]
 fn a_failed_job_can_be_held_for_others() {
-    let Some(lab) = Lab::with_containers() else { return };
+    let lab = Lab::shared();
     let pool = small_pool(&lab, 2);
     let (ci, alice) = (pool.user("ci"), pool.user("alice"));
     let run = format!("run small --hold-on-failure --hold-for user:{} --request-id job", alice.name);
@@ -61,9 +64,10 @@ fn a_failed_job_can_be_held_for_others() {
     assert_eq!(alice.nodepool(format!("exec {held} -- cat /tmp/clue")).ok(), "clue");
 }
 
+#[needs(containers)]
 #[test]
 fn a_signal_reaches_the_command_and_the_nodes_are_released() {
-    let Some(lab) = Lab::with_containers() else { return };
+    let lab = Lab::shared();
     let pool = small_pool(&lab, 1);
     let script = "trap 'echo cleaning up; exit 42' TERM; echo started; while :; do sleep 1; done";
     let mut job = pool.user("ci").nodepool("run small --hold-on-failure -- sh -c").arg(script).start();
@@ -74,9 +78,10 @@ fn a_signal_reaches_the_command_and_the_nodes_are_released() {
     assert!(live_nodes(&pool).is_empty());
 }
 
+#[needs(containers)]
 #[test]
 fn killed_jobs_lose_their_node_and_their_place_and_a_live_one_does_not() {
-    let Some(lab) = Lab::with_containers() else { return };
+    let lab = Lab::shared();
     let pool = small_pool(&lab, 2);
     let ci = pool.user("ci");
     let start = |name: &str, sign: &str| {
@@ -95,10 +100,13 @@ fn killed_jobs_lose_their_node_and_their_place_and_a_live_one_does_not() {
     live.finish().ok();
 }
 
+#[needs(containers)]
 #[test]
 fn twenty_two_node_jobs_share_a_limit_of_five() {
-    let Some(lab) = Lab::with_containers() else { return };
-    let pool = small_pool(&lab, 5);
+    let lab = Lab::shared();
+    // Sidecars would make 200 containers of these 40.
+    let spec = json!({"limits": {"nodes": 5}, "labels": [pod_label("small")]});
+    let pool = lab.pool_beside(Neighbour::WITHOUT_INJECTORS, spec);
     let columns = r#"{.type} {.object.metadata.name} {.object.status.phase} {.object.spec.schedulingGates}{"\n"}"#;
     let history =
         pool.cluster_admin().kubectl(format!("get pods --watch --output-watch-events -o 'jsonpath={columns}'")).start();

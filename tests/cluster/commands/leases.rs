@@ -42,9 +42,10 @@ fn release_takes_ids_tags_or_all_of_ones_own_and_may_be_repeated() {
     alice.nodepool("release").fails("required");
 }
 
+#[needs(containers)]
 #[test]
 fn a_hold_keeps_the_whole_request_and_lets_its_guests_in() {
-    let Some(lab) = Lab::with_containers() else { return };
+    let lab = Lab::shared();
     let pool = small_pool(&lab, 2);
     let (ci, debuggers) = (pool.user("ci"), unique("debuggers"));
     let guest = lab.user("dora", &[&debuggers]);

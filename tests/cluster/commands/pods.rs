@@ -6,9 +6,10 @@ use tempfile::TempDir;
 use super::{await_state, small_pool};
 use crate::harness::{Call, IMAGE, Lab, eventually, pod_label};
 
+#[needs(containers)]
 #[test]
 fn only_a_privileged_node_can_mount_and_each_has_its_labels_memory() {
-    let Some(lab) = Lab::with_containers() else { return };
+    let lab = Lab::shared();
     let pool = lab.pool(json!({"labels": [
         {"name": "plain", "resources": {"limits": {"memory": "48Mi"}}, "pod": {"image": IMAGE}},
         {"name": "root", "pod": {"image": IMAGE, "privileged": true}},
@@ -26,9 +27,10 @@ fn only_a_privileged_node_can_mount_and_each_has_its_labels_memory() {
     assert!(description.lines().any(|line| line.split_whitespace().eq(["Privileged:", "true"])), "{description}");
 }
 
+#[needs(containers)]
 #[test]
 fn one_user_can_neither_enter_nor_release_anothers_node() {
-    let Some(lab) = Lab::with_containers() else { return };
+    let lab = Lab::shared();
     let pool = small_pool(&lab, 1);
     let (alice, bob) = (pool.user("alice"), pool.user("bob"));
     let id = alice.request("small");
@@ -50,9 +52,10 @@ fn one_user_can_neither_enter_nor_release_anothers_node() {
     eventually("the node is gone", || alice.node(&id).is_none());
 }
 
+#[needs(containers)]
 #[test]
 fn exec_carries_streams_words_and_exit_codes() {
-    let Some(lab) = Lab::with_containers() else { return };
+    let lab = Lab::shared();
     let pool = small_pool(&lab, 1);
     let alice = pool.user("alice");
     let id = alice.request("small");
@@ -77,9 +80,10 @@ fn exec_carries_streams_words_and_exit_codes() {
     assert!(terminal.code == Some(3) && terminal.stdout.contains("/dev/pts/"), "{terminal:?}");
 }
 
+#[needs(containers)]
 #[test]
 fn a_node_that_dies_shows_its_reason_log_and_events() {
-    let Some(lab) = Lab::with_containers() else { return };
+    let lab = Lab::shared();
     let script = "echo first; echo last words; until [ -e /tmp/die ]; do sleep 0.2; done; exit 9";
     let pool =
         lab.pool(json!({"labels": [{"name": "mortal", "pod": {"image": IMAGE, "command": ["sh", "-c", script]}}]}));
@@ -98,9 +102,10 @@ fn a_node_that_dies_shows_its_reason_log_and_events() {
     }
 }
 
+#[needs(containers)]
 #[test]
 fn a_pod_in_its_own_namespace_takes_the_same_commands() {
-    let Some(lab) = Lab::with_containers() else { return };
+    let lab = Lab::shared();
     let mut label = pod_label("isolated");
     label["pod"]["ownNamespace"] = true.into();
     let pool = lab.pool(json!({"labels": [label]}));

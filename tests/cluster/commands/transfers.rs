@@ -13,9 +13,10 @@ use tempfile::TempDir;
 use super::small_pool;
 use crate::harness::{IMAGE, Lab, PATIENCE};
 
+#[needs(containers)]
 #[test]
 fn files_come_back_as_they_went_and_stay_inside_their_destination() {
-    let Some(lab) = Lab::with_containers() else { return };
+    let lab = Lab::shared();
     let pool = small_pool(&lab, 1);
     let alice = pool.user("alice");
     let id = alice.request("small");
@@ -46,9 +47,10 @@ fn files_come_back_as_they_went_and_stay_inside_their_destination() {
     cp("in out").fails("exactly one side");
 }
 
+#[needs(containers)]
 #[test]
 fn a_forwarded_port_serves_until_the_node_is_released() {
-    let Some(lab) = Lab::with_containers() else { return };
+    let lab = Lab::shared();
     let serve = "seq 100000 > /tmp/index.html; exec httpd -f -p 8080 -h /tmp";
     let probe = json!({"tcpSocket": {"port": 8080}, "periodSeconds": 1});
     let pool = lab.pool(json!({"labels": [{"name": "web", "pod": {"image": IMAGE, "command": ["sh", "-c", serve], "readinessProbe": probe}}]}));

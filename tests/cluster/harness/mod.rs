@@ -1,13 +1,15 @@
 //! Drives `kubectl` and `kubectl nodepool` as processes, against the lab alone.
 //!
 //! ```ignore
-//! let Some(lab) = Lab::with_containers() else { return };
+//! let lab = Lab::shared();
 //! let pool = lab.pool(json!({"limits": {"nodes": 2}, "labels": [pod_label("small")]}));
 //! let (alice, bob) = (pool.user("alice"), pool.user("bob"));
 //! let id = alice.request("small");
 //! assert_eq!(alice.nodepool(format!("exec {id} -- sh -c 'echo hi'")).ok(), "hi");
 //! bob.kubectl(format!("delete pod {id}")).fails("held by");
 //! ```
+//!
+//! A test that not every lab can run, such as this one, has `#[needs(containers)]` or the like above `#[test]`.
 
 mod actor;
 mod autoscalers;
@@ -26,7 +28,7 @@ pub use autoscalers::Autoscaler;
 pub use call::{Call, Outcome, Running};
 pub use lab::{Applied, Lab};
 pub use neighbours::Neighbour;
-pub use pool::{IMAGE, TestPool, pod_label};
+pub use pool::{IMAGE, TestPool, container, pod_label};
 
 /// How long anything may take on a small, busy machine. Nothing that passes waits this long.
 pub const PATIENCE: Duration = Duration::from_mins(3);

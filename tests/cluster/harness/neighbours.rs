@@ -35,7 +35,9 @@ pub enum Neighbour {
 
 impl Neighbour {
     /// What [`Lab::pool`] gives.
-    pub const USUAL: &[Self] = &[Self::Multus, Self::Eks];
+    pub const USUAL: &[Self] = &[Self::Istio, Self::Linkerd, Self::Multus, Self::Eks, Self::Budget];
+    /// The usual ones that leave a pod's spec, and so its containers and its charge, as it is.
+    pub const WITHOUT_INJECTORS: &[Self] = &[Self::Multus, Self::Eks];
     /// All that let a pod of any label run.
     pub const CROWD: &[Self] = &[Self::Istio, Self::Linkerd, Self::Multus, Self::Eks, Self::Multiarch, Self::Budget];
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Actor, Applied, Lab, Neighbour, eventually, neighbours::NAMESPACE_LABELS, unique};
+use super::{Actor, Applied, Lab, Neighbour, eventually, neighbours::NAMESPACE_LABELS, require, unique};
 
 /// The one image that the lab has.
 pub const IMAGE: &str = "localhost/busybox:lab";
@@ -10,6 +10,13 @@ pub const IMAGE: &str = "localhost/busybox:lab";
 /// A label whose node is an idle busybox pod.
 pub fn pod_label(name: &str) -> Value {
     json!({"name": name, "pod": {"image": IMAGE}})
+}
+
+/// A pod's container by name. Injectors put theirs first.
+#[track_caller]
+pub fn container<'a>(pod: &'a Value, name: &str) -> &'a Value {
+    let found = pod["spec"]["containers"].as_array().into_iter().flatten().find(|each| each["name"] == name);
+    found.unwrap_or_else(|| panic!("no container {name:?} in {pod}"))
 }
 
 /// Deleted on drop, with its nodes.
@@ -55,6 +62,9 @@ impl Lab {
     /// Like [`Lab::unready_pool`], beside just these neighbours.
     #[track_caller]
     pub fn unready_pool_beside(&self, neighbours: &[Neighbour], name: &str, mut spec: Value) -> TestPool {
+        if !neighbours.is_empty() {
+            require(&["neighbours"]);
+        }
         for (field, group) in [("users", name.to_owned()), ("admins", format!("{name}-admins"))] {
             if spec[field].is_null() {
                 spec[field] = json!([{"kind": "Group", "name": group}]);

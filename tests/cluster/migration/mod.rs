@@ -15,9 +15,10 @@ fn offline(line: &str, site: &str) -> Call {
     call.env("NODEPOOL_SITE", site).env("NODEPOOL_IMAGE", IMAGE)
 }
 
+#[needs(containers)]
 #[test]
 fn an_imported_config_serves_pods_and_a_namespace_to_an_ordinary_user() {
-    let Some(lab) = Lab::with_containers() else { return };
+    let lab = Lab::shared();
     let site = unique("site");
     let yaml = offline(&format!("import --strict - --users {site} --tenant {site}={site}"), &site).stdin(CONFIG).ok();
     lab.admin().kubectl("apply --dry-run=server --validate=strict -f -").stdin(yaml.clone()).ok();

@@ -8,7 +8,7 @@ use super::{
     proxy::Proxy,
     site::{Site, collection, is_running, sleeper, unplaced, workload},
 };
-use crate::harness::{IMAGE, Lab, eventually, pod_label, unique, wait_for};
+use crate::harness::{IMAGE, Lab, Neighbour, container, eventually, pod_label, unique, wait_for};
 
 #[test]
 fn older_pods_are_counted_and_left_alone_and_warn_only_warns() {
@@ -26,7 +26,7 @@ fn older_pods_are_counted_and_left_alone_and_warn_only_warns() {
         assert!(reply.warnings.iter().any(|line| line.contains(warning)), "{reply:?}");
     }
     let warned = reply.ok();
-    assert!(!is_gated(&warned) && warned["spec"]["containers"][0]["resources"].is_blank(), "{warned}");
+    assert!(!is_gated(&warned) && container(&warned, "app")["resources"].is_blank(), "{warned}");
     assert_eq!(warned.label(keys::POOL_NAME), Some(site.name.as_str()));
 
     pool.edit(&json!({"enforcement": "Enforce"}));
@@ -75,13 +75,13 @@ fn a_deployments_pod_gets_the_defaults_and_its_developers_keep_their_access() {
     site.api.post(&collection(&site, &deployment), &deployment).ok();
     let pod = wait_for("the Deployment's pod runs", || site.list().into_iter().find(is_running));
     let name = pod["metadata"]["name"].text();
-    assert_eq!(pod["spec"]["containers"][0]["resources"]["requests"]["cpu"], "10m");
+    assert_eq!(container(&pod, "app")["resources"]["requests"]["cpu"], "10m");
     assert_eq!(
         (pod.label(keys::NODE_ID), pod.label(keys::LEASED), pod["spec"]["restartPolicy"].text()),
         (Some(name), None, "Always")
     );
     if Lab::has_containers() {
-        assert_eq!(site.developer.kubectl(format!("exec {name} -- echo hello")).ok(), "hello");
+        assert_eq!(site.developer.kubectl(format!("exec {name} -c app -- echo hello")).ok(), "hello");
     }
     site.api
         .post(
@@ -95,7 +95,9 @@ fn a_deployments_pod_gets_the_defaults_and_its_developers_keep_their_access() {
 fn a_jobs_pod_waits_in_a_full_pool_with_an_event_and_then_finishes() {
     let lab = Lab::shared();
     let site = Site::new(&lab);
-    let _pool = site.adopt(&lab, json!({"limits": {"nodes": 1}, "whenFull": "Queue"}));
+    // A Job never finishes beside such a sidecar.
+    let _pool =
+        site.adopt_beside(&lab, Neighbour::WITHOUT_INJECTORS, json!({"limits": {"nodes": 1}, "whenFull": "Queue"}));
     site.api.post(&site.pods, &unplaced("first")).ok();
     site.await_open("first");
     let job = workload("Job", "job", &with(sleeper("p"), "/spec/containers/0/command", json!(["true"])));
@@ -136,7 +138,7 @@ fn a_labels_class_account_and_image_take_the_place_of_the_api_servers_defaults()
 
     let bare = json!({"metadata": {"generateName": "job-", "labels": {keys::LABEL: "whole"}}, "spec": {"containers": [{"name": "any"}]}});
     let pod = site.dry_run(&bare).ok();
-    let (spec, main) = (&pod["spec"], &pod["spec"]["containers"][0]);
+    let (spec, main) = (&pod["spec"], container(&pod, "main"));
     assert_eq!(
         (&spec["priority"], spec["preemptionPolicy"].text(), spec["serviceAccountName"].text()),
         (&json!(7), "Never", "runner")
@@ -145,7 +147,8 @@ fn a_labels_class_account_and_image_take_the_place_of_the_api_servers_defaults()
         (main["imagePullPolicy"].text(), &main["resources"]["limits"]),
         ("Always", &json!({"cpu": "20m", "memory": "9Mi"}))
     );
-    assert!(spec["volumes"].is_null() && pod.annotation(keys::FINGERPRINT).is_some(), "{pod}");
+    let has_token = spec["volumes"].items().iter().any(|volume| volume["projected"].is_object());
+    assert!(!has_token && pod.annotation(keys::FINGERPRINT).is_some(), "{pod}");
     assert_eq!(pod.label(keys::NODE_ID), pod["metadata"]["name"].as_str());
 }
 

@@ -8,7 +8,7 @@ use super::{
     proxy::Proxy,
     site::{Site, collection, sleeper, unplaced, workload},
 };
-use crate::harness::{IMAGE, Lab, eventually, pod_label};
+use crate::harness::{IMAGE, Lab, Neighbour, eventually, pod_label};
 
 const NOT_YOURS: &str = "is held by";
 const FORCED: &str = "may not be force-deleted";
@@ -25,11 +25,9 @@ fn eviction(name: &str, options: &Value) -> Value {
     json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}, "deleteOptions": options})
 }
 
-#[test]
-fn a_developers_own_pod_finds_no_way_round_the_policy() {
-    let lab = Lab::shared();
-    // `edit` includes none of these.
-    let rules = json!([{"apiGroups": [""], "resources": ["pods/status", "pods/resize", "pods/ephemeralcontainers"], "verbs": ["patch"]}]);
+/// A site whose developer may also patch these, which `edit` does not include.
+fn site_with(lab: &Lab, labels: &Value, resources: &[&str]) -> Site {
+    let rules = json!([{"apiGroups": [""], "resources": resources, "verbs": ["patch"]}]);
     let rbac =
         |kind: &str| json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": {"name": "more"}});
     let binding = with(
@@ -37,11 +35,28 @@ fn a_developers_own_pod_finds_no_way_round_the_policy() {
         "/subjects",
         json!([{"kind": "User", "name": "eve"}]),
     );
-    let site = Site::labelled(
-        &lab,
-        &json!({"pod-security.kubernetes.io/enforce": "baseline"}),
-        &[with(rbac("Role"), "/rules", rules), binding],
-    );
+    Site::labelled(lab, labels, &[with(rbac("Role"), "/rules", rules), binding])
+}
+
+#[needs(kubernetes_1_33)]
+#[test]
+fn a_developers_own_pod_may_shrink_but_not_grow() {
+    let lab = Lab::shared();
+    let site = site_with(&lab, &json!({}), &["pods/resize"]);
+    // The denial gives the whole pod's charge.
+    let _pool = site.adopt_beside(&lab, Neighbour::WITHOUT_INJECTORS, json!({}));
+    site.api.post(&site.pods, &with(unplaced("open"), "/spec/containers/0/resources/requests/cpu", "100m")).ok();
+    site.await_open("open");
+    let cpu = |amount: &str| main_container(json!({"resources": {"requests": {"cpu": amount}}}));
+    site.api.patch(&site.pod_path("open/resize"), &cpu("4")).fails("cpu cannot grow from 100m to 4");
+    site.api.patch(&site.pod_path("open/resize"), &cpu("50m")).ok();
+}
+
+#[test]
+fn a_developers_own_pod_finds_no_way_round_the_policy() {
+    let lab = Lab::shared();
+    let baseline = json!({"pod-security.kubernetes.io/enforce": "baseline"});
+    let site = site_with(&lab, &baseline, &["pods/status", "pods/ephemeralcontainers"]);
     // The privileged label makes the keeper turn the built-in check off, so that only we stand in the way.
     let dind = with(pod_label("dind"), "/pod/privileged", true);
     let _pool = site.adopt(
@@ -51,14 +66,14 @@ fn a_developers_own_pod_finds_no_way_round_the_policy() {
     let api = &site.api;
 
     let privileged = json!({"name": "more", "image": IMAGE, "securityContext": {"privileged": true}});
+    // Two injectors put their containers before these.
     for (field, value, reason) in [
-        ("/spec/containers/-", privileged.clone(), "spec.containers[1].securityContext.privileged"),
-        ("/spec/initContainers", json!([privileged]), "spec.initContainers[0].securityContext.privileged"),
+        ("/spec/containers/-", privileged.clone(), "spec.containers[3].securityContext.privileged"),
+        ("/spec/initContainers", json!([privileged]), "spec.initContainers[2].securityContext.privileged"),
         ("/spec/initContainers", json!([with(privileged.clone(), "/restartPolicy", "Always")]), "[privileged]"),
         ("/spec/nodeName", json!("anywhere"), "[node-name]"),
         ("/metadata/labels/nodepool.dev~1label", json!("dind"), "may not use the privileged label"),
         ("/metadata/labels/nodepool.dev~1label", json!("dnid"), "did you mean \"dind\"?"),
-        ("/metadata/annotations/nodepool.dev~1started", json!("2030-01-01T00:00:00Z"), "[reserved]"),
     ] {
         eventually("the built-in check is off", || {
             !site.dry_run(&with(sleeper("p"), field, value.clone())).message().contains("PodSecurity")
@@ -66,17 +81,17 @@ fn a_developers_own_pod_finds_no_way_round_the_policy() {
         api.post(&site.pods, &with(sleeper("p"), field, value)).fails(reason);
     }
 
-    let sized = with(unplaced("open"), "/spec/containers/0/resources/requests/cpu", "100m");
-    let stored = api.post(&site.pods, &with(sized, "/metadata/labels/kubevirt.io", "virt-launcher")).ok();
+    let forged = with(sleeper("p"), "/metadata/annotations/nodepool.dev~1started", "2030-01-01T00:00:00Z");
+    assert_eq!(site.dry_run(&forged).ok().annotation(keys::STARTED), None);
+
+    let stored = api.post(&site.pods, &with(unplaced("open"), "/metadata/labels/kubevirt.io", "virt-launcher")).ok();
     assert_eq!(stored.label(keys::POOL), Some(site.name.as_str()), "it may not pass for one of KubeVirt's");
     site.await_open("open");
     api.post(&site.pods, &unplaced("queued")).ok();
-    let cpu = |amount: &str| main_container(json!({"resources": {"requests": {"cpu": amount}}}));
     let unlabelled = json!({"metadata": {"labels": {keys::POOL: null}}});
     for (part, patch, reason) in [
         ("open", main_container(json!({"image": "docker.io/library/debian"})), "[allowed-images]"),
         ("open/ephemeralcontainers", debug_container(&json!({"privileged": true})), "[privileged]"),
-        ("open/resize", cpu("4"), "cpu cannot grow from 100m to 4"),
         ("open", unlabelled.clone(), "[reserved]"),
         ("open/status", unlabelled, "[reserved]"),
         ("open/status", json!({"metadata": {"annotations": {keys::CREATOR: "someone-else"}}}), "[reserved]"),
@@ -87,7 +102,6 @@ fn a_developers_own_pod_finds_no_way_round_the_policy() {
     for (part, patch) in [
         ("open", main_container(json!({"image": "localhost/other"}))),
         ("open/ephemeralcontainers", debug_container(&json!({}))),
-        ("open/resize", cpu("50m")),
         ("queued", json!({"metadata": {"labels": {"app": "web"}}})),
     ] {
         api.patch(&site.pod_path(part), &patch).ok();

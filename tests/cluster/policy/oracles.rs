@@ -63,12 +63,15 @@ fn enforcing(lab: &Lab, level: &str) -> Site {
     Site::labelled(lab, &json!({"pod-security.kubernetes.io/enforce": level}), &[])
 }
 
+// Our rules are those of 1.34 on older servers too.
+#[needs(kubernetes_1_34)]
 #[test]
 fn the_webhook_and_the_api_server_agree_on_each_single_control() {
     let lab = Lab::shared();
     for level in ["baseline", "restricted"] {
         let (theirs, ours) = (enforcing(&lab, level), Site::new(&lab));
-        let _pool = ours.adopt(&lab, json!({"podSecurity": level}));
+        // Both must judge the same pod.
+        let _pool = ours.adopt_beside(&lab, &[], json!({"podSecurity": level}));
         ours.dry_run(&pods::hardened()).ok();
         theirs.dry_run(&pods::hardened()).ok();
         for (rule, in_baseline, pod) in pods::one_control_broken() {
@@ -79,6 +82,7 @@ fn the_webhook_and_the_api_server_agree_on_each_single_control() {
     }
 }
 
+#[needs(kubernetes_1_34)]
 #[test]
 fn seeded_pods_get_the_api_servers_verdict_and_its_charge() {
     let lab = Lab::shared();

@@ -28,12 +28,10 @@ impl Drop for Cordon {
     }
 }
 
+#[needs(containers)]
 #[test]
 fn with_the_webhook_down_holders_carry_on_and_it_comes_back_by_itself() {
     let lab = Lab::exclusive();
-    if !Lab::has_containers() {
-        return eprintln!("skipped: this test needs the webhook to run as pods");
-    }
     let (site, other) = (Site::new(&lab), Site::new(&lab));
     let pool = site.adopt(&lab, json!({"labels": [pod_label("small")]}));
     let alice = pool.user("alice");

@@ -4,7 +4,7 @@ use nodepool::{json::Json, keys, kinds::pod::is_gated};
 use serde_json::{Value, json};
 
 use super::{pods::with, proxy::Proxy};
-use crate::harness::{Actor, Applied, IMAGE, Lab, TestPool, eventually, unique, wait_for};
+use crate::harness::{Actor, Applied, IMAGE, Lab, Neighbour, TestPool, eventually, unique, wait_for};
 
 /// The group that has `edit` in every site. It is in no pool.
 pub const DEVELOPERS: &str = "policy-developers";
@@ -48,7 +48,12 @@ impl Site {
 
     /// A pool named like the namespace.
     pub fn adopt(&self, lab: &Lab, spec: Value) -> TestPool {
-        let pool = lab.unready_pool(&self.name, spec);
+        self.adopt_beside(lab, Neighbour::USUAL, spec)
+    }
+
+    /// Like [`Site::adopt`], beside just these neighbours.
+    pub fn adopt_beside(&self, lab: &Lab, neighbours: &[Neighbour], spec: Value) -> TestPool {
+        let pool = lab.unready_pool_beside(neighbours, &self.name, spec);
         pool.await_ready();
         pool
     }

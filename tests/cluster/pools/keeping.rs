@@ -45,12 +45,10 @@ fn a_dead_node_shows_why_frees_its_room_and_is_reaped() {
     await_gone(&pool, &id);
 }
 
+#[needs(containers)]
 #[test]
 fn the_next_keeper_fences_the_queue_and_serves_it() {
     let lab = Lab::exclusive();
-    if !Lab::has_containers() {
-        return eprintln!("skipped: this test needs the webhook's pods");
-    }
     let pool = lab.pool(json!({"limits": {"nodes": 1}, "labels": [pod_label("small")]}));
     let (alice, system) = (pool.user("alice"), lab.admin().in_namespace("nodepool-system"));
     let running = alice.request("small");

@@ -14,7 +14,9 @@ fn the_queue_is_served_by_priority_then_age_and_the_status_follows() {
     let [older, newer, urgent] =
         [0, 0, 5].map(|priority| alice.request(format!("small --no-wait --priority {priority}")));
     let status = await_status(&pool, "three wait", |status| status.queued == Some(3));
-    assert_eq!((status.used.to_string(), status.nodes), ("cpu=10m,nodes=1".into(), Some(1)));
+    // Two sidecars are charged too, and the LimitRange's default for all three containers.
+    let used = "cpu=12m,ephemeral-storage=3Mi,memory=2Mi,nodes=1";
+    assert_eq!((status.used.to_string(), status.nodes), (used.into(), Some(1)));
 
     for next in [urgent, older, newer] {
         assert!(node(&pool, &next).unwrap().gated);

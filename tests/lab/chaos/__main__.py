@@ -71,8 +71,8 @@ def main() -> int:
     parser.add_argument("--quick", action="store_true", help="only faults and jobs that are soon over")
     options = parser.parse_args()
     if os.environ.get("NODEPOOL_LAB") != "full":
-        print("skipped: the faults need the lab's full mode, which needs root", file=sys.stderr)
-        return 0 if options.quick else 1
+        print("NOT RUN: the faults need the lab's full mode, which needs root", file=sys.stderr)
+        return 0 if options.quick and not os.environ.get("CI") else 1
 
     api = admin()
     faults, clients = Faults(api, random.Random(options.seed), options.quick), Clients(options.seed, options.quick)

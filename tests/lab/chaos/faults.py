@@ -34,7 +34,10 @@ MEMORY_MIB = 128
 
 def pool(name: str, nodes: int, labels: list[Json]) -> Json:
     users = [{"kind": "Group", "name": "system:authenticated"}]
-    return ours("Pool", name, {"users": users, "limits": {"nodes": nodes}, "labels": labels})
+    made = ours("Pool", name, {"users": users, "limits": {"nodes": nodes}, "labels": labels})
+    # Other controllers then write to the pods too, and race the keeper.
+    made["metadata"]["annotations"] = {"lab.test/namespace-labels": "lab.test/multus=enabled,lab.test/eks=enabled"}
+    return made
 
 
 DOOMED = pool("doomed", 3, [{"name": "doomed", "pod": {"image": IMAGE}}])
