@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     api::{Subject, SubjectKind},
     keys,
-    kinds::{Kind, NodeType},
+    kinds::{Kind, NodeType, vm::service},
     node::Node,
 };
 
@@ -13,8 +13,14 @@ const RBAC: &str = "rbac.authorization.k8s.io";
 const READ: [&str; 3] = ["get", "list", "watch"];
 const ALL: [&str; 8] = ["get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"];
 const SHELL: [&str; 3] = ["pods/exec", "pods/attach", "pods/portforward"];
-const CONSOLE: [&str; 3] =
-    ["virtualmachineinstances/portforward", "virtualmachineinstances/console", "virtualmachineinstances/vnc"];
+const CONSOLE: [&str; 4] = [
+    "virtualmachines/portforward",
+    "virtualmachineinstances/portforward",
+    "virtualmachineinstances/console",
+    "virtualmachineinstances/vnc",
+];
+/// These keep the instance. A stop or a restart would end the node.
+const REBOOT: [&str; 2] = ["virtualmachineinstances/reset", "virtualmachineinstances/softreboot"];
 
 /// A RoleBinding that the keeper makes in a pool's namespace, and the fixed ClusterRole that it binds.
 #[derive(Clone, Copy)]
@@ -97,6 +103,19 @@ pub fn grants(node: &Node) -> Vec<Grant> {
     ]
 }
 
+/// Lets a cluster's members clone from the pool's namespace. CDI asks that of their namespace's default account.
+pub fn clone_grant(node: &Node) -> Grant {
+    let mut metadata = owned_metadata(node);
+    metadata["name"] = format!("{}.disks", node.kind().furniture(&node.id)).into();
+    let account = Subject {
+        kind: SubjectKind::ServiceAccount,
+        name: "default".into(),
+        namespace: node.work_namespace(),
+        ..Subject::default()
+    };
+    grant(&metadata, &[rule("cdi.kubevirt.io", &["datavolumes/source"], &["create"], &[])], &[account])
+}
+
 fn pod_rules(names: &[&str]) -> [Value; 3] {
     [
         rule("", &SHELL, &["get", "create"], names),
@@ -105,11 +124,13 @@ fn pod_rules(names: &[&str]) -> [Value; 3] {
     ]
 }
 
-fn vm_rules(names: &[&str], furniture: &str) -> [Value; 3] {
+fn vm_rules(names: &[&str], furniture: &str) -> [Value; 5] {
     [
         rule("subresources.kubevirt.io", &CONSOLE, &["get"], names),
+        rule("subresources.kubevirt.io", &REBOOT, &["update"], names),
         rule("kubevirt.io", &["virtualmachines", "virtualmachineinstances"], &["get"], names),
-        rule("", &["secrets", "services"], &["get"], &[furniture]),
+        rule("", &["secrets"], &["get"], &[furniture]),
+        rule("", &["services"], &["get"], &[&service::name(furniture)]),
     ]
 }
 

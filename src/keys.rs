@@ -91,6 +91,8 @@ pub const FAILURE: &str = "nodepool.dev/failure";
 pub const REPLACED_BY: &str = "nodepool.dev/replaced-by";
 /// A digest of who the node's Role is bound to, written once that is done.
 pub const ACCESS: &str = "nodepool.dev/access";
+/// On a user's `Manual` VM: when the stop began whose next start has been let in.
+pub const OPENED_AFTER: &str = "nodepool.dev/opened-after";
 /// The machine that a VM runs on.
 pub const HOST: &str = "nodepool.dev/host";
 /// Where a VM's SSH server answers, as `host:port`: at its Service if it has one.

@@ -55,6 +55,8 @@ pub struct Node {
     pub sandbox: Option<Box<Sandbox>>,
     /// What a gated VM starts with.
     pub run_strategy: Option<String>,
+    /// Since when a user's `Manual` VM has been stopped, until its next start is let in.
+    pub manual_stop: Option<String>,
 
     pub ttl: Option<Span>,
     pub heartbeat: Option<String>,

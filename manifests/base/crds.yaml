@@ -153,18 +153,25 @@ spec:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             cpu:
-                              description: "Virtual CPUs. Default: the label's or the pool's cpu request, rounded up, else 1."
+                              description: "Virtual CPUs, as sockets. Default: the label's or the pool's cpu request, rounded up, else 1."
                               minimum: 0
                               type: integer
                             dataSource:
                               description: A CDI DataSource to clone and boot from, instead of `image`.
                               properties:
+                                accessMode:
+                                  description: The clone's access mode. Needed for storage that CDI does not know, as on k3s and kind.
+                                  enum:
+                                  - ReadWriteOnce
+                                  - ReadWriteMany
+                                  - ReadWriteOncePod
+                                  type: string
                                 name:
                                   description: The DataSource's name.
                                   maxLength: 262144
                                   type: string
                                 namespace:
-                                  description: "Its namespace. Default: the VM's."
+                                  description: "Its namespace. Default: the pool's."
                                   maxLength: 262144
                                   type: string
                                 size:
@@ -182,8 +189,15 @@ spec:
                               items:
                                 description: Blank, unless one of `image`, `snapshot` and `volume` is set.
                                 properties:
+                                  accessMode:
+                                    description: A persistent disk's access mode. Needed for storage that CDI does not know, as on k3s and kind.
+                                    enum:
+                                    - ReadWriteOnce
+                                    - ReadWriteMany
+                                    - ReadWriteOncePod
+                                    type: string
                                   bootOrder:
-                                    description: 1 boots first.
+                                    description: 1 boots first. The label's `image` or `dataSource` takes the first number that no disk has.
                                     minimum: 0
                                     type: integer
                                   bus:
@@ -199,7 +213,7 @@ spec:
                                     maxLength: 262144
                                     type: string
                                   keep:
-                                    description: Leave the disk behind when the VM goes.
+                                    description: Leave the disk behind when the VM goes, if anyone has held the VM.
                                     type: boolean
                                   name:
                                     description: The disk's name, which is also its serial number in the guest.
@@ -211,7 +225,7 @@ spec:
                                     title: quantity
                                     x-kubernetes-preserve-unknown-fields: true
                                   snapshot:
-                                    description: A VolumeSnapshot to restore, as NAMESPACE/NAME, or NAME in the VM's namespace.
+                                    description: A VolumeSnapshot to restore, as NAMESPACE/NAME, or NAME in the pool's namespace.
                                     maxLength: 262144
                                     type: string
                                   storageClass:
@@ -237,7 +251,7 @@ spec:
                               - Never
                               type: string
                             imagePullSecret:
-                              description: A Secret of the pool's namespace to pull container disks with.
+                              description: A Secret of the pool's namespace to pull container disks and import images with.
                               maxLength: 262144
                               type: string
                             instancetype:
@@ -406,18 +420,25 @@ spec:
                               minimum: 0
                               type: integer
                             cpu:
-                              description: "Virtual CPUs. Default: the label's or the pool's cpu request, rounded up, else 1."
+                              description: "Virtual CPUs, as sockets. Default: the label's or the pool's cpu request, rounded up, else 1."
                               minimum: 0
                               type: integer
                             dataSource:
                               description: A CDI DataSource to clone and boot from, instead of `image`.
                               properties:
+                                accessMode:
+                                  description: The clone's access mode. Needed for storage that CDI does not know, as on k3s and kind.
+                                  enum:
+                                  - ReadWriteOnce
+                                  - ReadWriteMany
+                                  - ReadWriteOncePod
+                                  type: string
                                 name:
                                   description: The DataSource's name.
                                   maxLength: 262144
                                   type: string
                                 namespace:
-                                  description: "Its namespace. Default: the VM's."
+                                  description: "Its namespace. Default: the pool's."
                                   maxLength: 262144
                                   type: string
                                 size:
@@ -435,8 +456,15 @@ spec:
                               items:
                                 description: Blank, unless one of `image`, `snapshot` and `volume` is set.
                                 properties:
+                                  accessMode:
+                                    description: A persistent disk's access mode. Needed for storage that CDI does not know, as on k3s and kind.
+                                    enum:
+                                    - ReadWriteOnce
+                                    - ReadWriteMany
+                                    - ReadWriteOncePod
+                                    type: string
                                   bootOrder:
-                                    description: 1 boots first.
+                                    description: 1 boots first. The label's `image` or `dataSource` takes the first number that no disk has.
                                     minimum: 0
                                     type: integer
                                   bus:
@@ -452,7 +480,7 @@ spec:
                                     maxLength: 262144
                                     type: string
                                   keep:
-                                    description: Leave the disk behind when the VM goes.
+                                    description: Leave the disk behind when the VM goes, if anyone has held the VM.
                                     type: boolean
                                   name:
                                     description: The disk's name, which is also its serial number in the guest.
@@ -464,7 +492,7 @@ spec:
                                     title: quantity
                                     x-kubernetes-preserve-unknown-fields: true
                                   snapshot:
-                                    description: A VolumeSnapshot to restore, as NAMESPACE/NAME, or NAME in the VM's namespace.
+                                    description: A VolumeSnapshot to restore, as NAMESPACE/NAME, or NAME in the pool's namespace.
                                     maxLength: 262144
                                     type: string
                                   storageClass:
@@ -490,7 +518,7 @@ spec:
                               - Never
                               type: string
                             imagePullSecret:
-                              description: A Secret of the pool's namespace to pull container disks with.
+                              description: A Secret of the pool's namespace to pull container disks and import images with.
                               maxLength: 262144
                               type: string
                             instancetype:
@@ -826,18 +854,25 @@ spec:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         cpu:
-                          description: "Virtual CPUs. Default: the label's or the pool's cpu request, rounded up, else 1."
+                          description: "Virtual CPUs, as sockets. Default: the label's or the pool's cpu request, rounded up, else 1."
                           minimum: 0
                           type: integer
                         dataSource:
                           description: A CDI DataSource to clone and boot from, instead of `image`.
                           properties:
+                            accessMode:
+                              description: The clone's access mode. Needed for storage that CDI does not know, as on k3s and kind.
+                              enum:
+                              - ReadWriteOnce
+                              - ReadWriteMany
+                              - ReadWriteOncePod
+                              type: string
                             name:
                               description: The DataSource's name.
                               maxLength: 262144
                               type: string
                             namespace:
-                              description: "Its namespace. Default: the VM's."
+                              description: "Its namespace. Default: the pool's."
                               maxLength: 262144
                               type: string
                             size:
@@ -855,8 +890,15 @@ spec:
                           items:
                             description: Blank, unless one of `image`, `snapshot` and `volume` is set.
                             properties:
+                              accessMode:
+                                description: A persistent disk's access mode. Needed for storage that CDI does not know, as on k3s and kind.
+                                enum:
+                                - ReadWriteOnce
+                                - ReadWriteMany
+                                - ReadWriteOncePod
+                                type: string
                               bootOrder:
-                                description: 1 boots first.
+                                description: 1 boots first. The label's `image` or `dataSource` takes the first number that no disk has.
                                 minimum: 0
                                 type: integer
                               bus:
@@ -872,7 +914,7 @@ spec:
                                 maxLength: 262144
                                 type: string
                               keep:
-                                description: Leave the disk behind when the VM goes.
+                                description: Leave the disk behind when the VM goes, if anyone has held the VM.
                                 type: boolean
                               name:
                                 description: The disk's name, which is also its serial number in the guest.
@@ -884,7 +926,7 @@ spec:
                                 title: quantity
                                 x-kubernetes-preserve-unknown-fields: true
                               snapshot:
-                                description: A VolumeSnapshot to restore, as NAMESPACE/NAME, or NAME in the VM's namespace.
+                                description: A VolumeSnapshot to restore, as NAMESPACE/NAME, or NAME in the pool's namespace.
                                 maxLength: 262144
                                 type: string
                               storageClass:
@@ -910,7 +952,7 @@ spec:
                           - Never
                           type: string
                         imagePullSecret:
-                          description: A Secret of the pool's namespace to pull container disks with.
+                          description: A Secret of the pool's namespace to pull container disks and import images with.
                           maxLength: 262144
                           type: string
                         instancetype:

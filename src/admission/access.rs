@@ -1,6 +1,6 @@
 //! Guards the ways into a node whose reviews do not carry the node itself.
 
-use super::{Decision, HOLDER, RESERVED, Review, Site};
+use super::{Decision, HOLDER, QUOTA, RESERVED, Review, Site};
 use crate::{index::Index, json::Json, kinds::Kind, node::Tenure, rules::Violation};
 
 /// Exec, attach, port-forward, proxy and eviction. Holders and admins are let through by the API server and never come
@@ -41,7 +41,7 @@ fn pod_name(target: &str) -> &str {
 }
 
 /// An instance has no gate, so only KubeVirt may make one, and only for a VM, which has.
-pub fn create_instance(site: &Site, review: &Review) -> Decision {
+pub fn create_instance(index: &Index, site: &Site, review: &Review) -> Decision {
     let owners = review.object["metadata"]["ownerReferences"].items();
     let has_vm = owners.iter().any(|owner| owner["controller"] == true && owner["kind"] == Kind::Vm.name());
     let mut decision = site.decision(site.is_lenient(Kind::Vm, &serde_json::Value::Null));
@@ -49,6 +49,12 @@ pub fn create_instance(site: &Site, review: &Review) -> Decision {
         let message =
             "a VirtualMachineInstance must come from an admitted VirtualMachine; create a VirtualMachine instead";
         decision.violations.push(Violation::new(RESERVED, "metadata.ownerReferences", message));
+    }
+    // KubeVirt tries again when the keeper opens the gate, since that changes the VM.
+    let vm = index.snapshot().entry(Kind::Vm, &review.namespace, review.object["metadata"]["name"].text());
+    if vm.is_some_and(|vm| vm.node.manual_stop.is_some()) && !site.policy.pool.is_deleting() {
+        let message = "the VM is queued, and starts once there is room; `kubectl nodepool quota` shows what is in use";
+        decision.violations.push(Violation::new(QUOTA, "", message));
     }
     decision
 }

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// What a node gains only after it is stored, so that a new object with one of these is a copy.
-const LATER_STAMPS: [&str; 13] = [
+const LATER_STAMPS: [&str; 14] = [
     keys::EPOCH,
     keys::STARTED,
     keys::READY_AT,
@@ -23,6 +23,7 @@ const LATER_STAMPS: [&str; 13] = [
     keys::ACCESS,
     keys::HOST,
     keys::ADDRESS,
+    keys::OPENED_AFTER,
     keys::DRAINING,
     keys::HOLD,
     keys::FORCED,

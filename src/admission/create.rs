@@ -222,7 +222,7 @@ fn check_metadata(site: &Site, kind: Kind, object: &Value, offer: Option<&Offer>
     }
     let (closed, path) = match kind {
         Kind::Pod => (pod::is_gated(object) || !object["spec"]["nodeName"].is_blank(), "spec.schedulingGates"),
-        Kind::Vm => (vm::is_halted(object), "spec.runStrategy"),
+        Kind::Vm => (vm::is_at_rest(object), "spec.runStrategy"),
         Kind::Sandbox => (object["status"].is_blank(), "status"),
     };
     let gating = !site.is_lenient(kind, object) && site.sandbox.is_none() && !site.policy.pool.is_deleting();
@@ -243,7 +243,7 @@ fn check_envelope(sandbox: &Node, pod: &Node, found: &mut Vec<Violation>) {
 
 fn check_room(site: &Site, node: Node, review: &Review, decision: &mut Decision) {
     let pool = &site.policy.pool;
-    let stays_halted = node.kind() == Kind::Vm && !node.gated && vm::is_halted(&review.object);
+    let stays_halted = node.kind() == Kind::Vm && !node.gated && vm::is_at_rest(&review.object);
     if stays_halted || node.tenure == Tenure::Warm {
         return;
     }

@@ -14,6 +14,7 @@ mod sender;
 mod size;
 mod stamps;
 mod update;
+mod vm_update;
 
 pub use mutate::mutate;
 pub use review::{BadReview, MAX_REVIEW_BYTES, Operation, Review, Target, Verdict};
@@ -123,7 +124,7 @@ pub fn validate(index: &Index, review: &Review) -> Decision {
             Decision { warnings: preview::template_warnings(index, review), ..Decision::default() }
         }
         (Target::Entry, _) => access::enter(index, &site, review),
-        (Target::Instance, Operation::Create) => access::create_instance(&site, review),
+        (Target::Instance, Operation::Create) => access::create_instance(index, &site, review),
         (Target::Workload(kind), Operation::Create) => create::check(&site, kind, review),
         (Target::Workload(kind), Operation::Update) => update::check(&site, kind, review),
         _ => Decision::default(),

@@ -11,7 +11,7 @@ use crate::{
     catalog::Offer,
     draft::{Draft, Path},
     index::Index,
-    json::{Json, to_text, to_value},
+    json::{Json, to_value},
     keys,
     kinds::{Kind, pod, vm},
     names,
@@ -37,7 +37,9 @@ pub fn mutate(index: &Index, review: &mut Review) -> Verdict {
         (None, _) => verdict.denials.push(no_pool(review)),
         (Some(site), Operation::Create) if kind == Kind::Pod && site.by_kubevirt() => mark_helper(&mut draft),
         (Some(site), Operation::Create) => verdict = create(&site, kind, &mut draft, review),
-        (Some(site), Operation::Update) if kind == Kind::Vm => restart(&site, &mut draft, &review.old_object),
+        (Some(site), Operation::Update) if kind == Kind::Vm => {
+            super::vm_update::mutate(&site, &mut draft, &review.old_object)
+        }
         _ => {}
     }
     (review.object, verdict.patch) = draft.finish();
@@ -209,21 +211,6 @@ fn label_instance(draft: &mut Draft, offer: Option<&Offer>, tenure: Tenure) {
     draft.force(INSTANCE_LABELS, &labels);
     if let Some(offer) = offer.filter(|offer| tenure != Tenure::Plain && !offer.label.annotations.is_empty()) {
         draft.force(&["spec", "template", "metadata", "annotations"], &to_value(&offer.label.annotations));
-    }
-}
-
-/// Starting a halted VM, by an edit or by `virtctl start`, puts it at its gate.
-fn restart(site: &Site, draft: &mut Draft, old: &Value) {
-    let halted = vm::is_halted(old) && old.label(keys::LEASED).is_none();
-    let gating = !site.by_keeper()
-        && site.sandbox.is_none()
-        && !site.is_lenient(Kind::Vm, old)
-        && !site.policy.pool.is_deleting();
-    if halted && old.annotation(keys::RUN_STRATEGY).is_none() && gating {
-        vm::inject::gate(draft, false);
-    }
-    if halted && super::update::is_retyped(old, draft.value()) {
-        draft.set(&[ANNOTATIONS, &[keys::EXTRA_CHARGE]].concat(), to_text(&site.vm_extra_charge(draft.value())));
     }
 }
 

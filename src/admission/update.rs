@@ -120,32 +120,49 @@ pub fn is_retyped(old: &Value, new: &Value) -> bool {
     ["name", "kind"].iter().any(|field| old["spec"]["instancetype"][field] != new["spec"]["instancetype"][field])
 }
 
+/// Whether a VM's instancetype may change, with its charge stamped afresh: on a user's own VM at rest, or when KubeVirt
+/// expands the instancetype into the spec. A VM that is charged must keep its size even then.
+pub fn may_retype(site: &Site, old: &Value) -> bool {
+    is_idle(old) || site.by_kubevirt()
+}
+
+/// Whether it is a user's own VM, and at rest.
+fn is_idle(vm: &Value) -> bool {
+    vm.label(keys::LEASED).is_none() && vm::is_at_rest(vm)
+}
+
+/// What a VM's guest gets, by its instancetype or its spec.
+pub fn vm_size(site: &Site, vm: &Value) -> Amounts {
+    site.instancetype(vm).unwrap_or_default().or(&vm::size(&vm["spec"]["template"]["spec"]))
+}
+
 /// Requests and limits.
 fn sizes(site: &Site, kind: Kind, object: &Value) -> [Amounts; 2] {
     let (spec, instance) = (&object["spec"], &object["spec"]["template"]["spec"]);
     match kind {
         Kind::Pod => [pod::requests(spec), pod::limits(spec)],
-        Kind::Vm => [
-            site.instancetype(object).unwrap_or_default().or(&vm::size(instance)),
-            Amounts::from_json(&instance["domain"]["resources"]["limits"]),
-        ],
+        Kind::Vm => [vm_size(site, object), Amounts::from_json(&instance["domain"]["resources"]["limits"])],
         Kind::Sandbox => Default::default(),
     }
 }
 
 fn check_metadata(site: &Site, node: &Node, old: &Value, new: &Value, found: &mut Vec<Violation>) {
     let ours = old.label(keys::POOL).is_some();
-    // What `mutate` does when a halted VM is started or given another instancetype.
-    let idle_vm = node.kind() == Kind::Vm && node.tenure == Tenure::Plain && vm::is_halted(old);
-    let restamped = |key: &str| match key {
+    // What `mutate` does when a VM is started or given another instancetype.
+    let is_vm = node.kind() == Kind::Vm;
+    let may_change = |key: &str| match key {
         keys::RUN_STRATEGY => {
-            idle_vm && new.annotation(key).is_none_or(|wanted| vm::inject::STRATEGIES.contains(&wanted))
+            is_vm && is_idle(old) && new.annotation(key).is_none_or(|wanted| vm::inject::STRATEGIES.contains(&wanted))
         }
-        keys::EXTRA_CHARGE => idle_vm && new.annotation(key) == Some(&to_text(&site.vm_extra_charge(new))),
+        keys::EXTRA_CHARGE => {
+            is_vm && may_retype(site, old) && new.annotation(key) == Some(&to_text(&site.vm_extra_charge(new)))
+        }
+        // Taking it off has the keeper make the node's Role again.
+        keys::ACCESS => node.tenure != Tenure::Plain && new.annotation(key).is_none(),
         _ => false,
     };
     let is_reserved = |path: &str, key: &str| match path {
-        "metadata.annotations" => key.starts_with(keys::PREFIX) && !restamped(key),
+        "metadata.annotations" => key.starts_with(keys::PREFIX) && !may_change(key),
         _ => key.starts_with(keys::PREFIX) || (ours && NODEPOOL_LABELS.contains(&key)),
     };
     let template = |object: &Value| object["spec"]["template"]["metadata"]["labels"].clone();
@@ -172,8 +189,7 @@ fn check_metadata(site: &Site, node: &Node, old: &Value, new: &Value, found: &mu
         let message = "a leased node cannot be adopted, or change its owners";
         found.push(Violation::new(RESERVED, "metadata.ownerReferences", message));
     }
-    // Only a halted VM of a user's own is charged afresh for another instancetype.
-    if node.kind() == Kind::Vm && is_retyped(old, new) && !restamped(keys::EXTRA_CHARGE) {
+    if is_vm && is_retyped(old, new) && !may_change(keys::EXTRA_CHARGE) {
         let message = "cannot change, since the VM was charged for it; halt the VM first, or request another";
         found.push(Violation::new(GROWTH, "spec.instancetype", message));
     }
@@ -191,7 +207,11 @@ fn keeps_owners(site: &Site, old: &Value, new: &Value) -> bool {
 fn check_gate(node: &Node, old: &Value, new: &Value, found: &mut Vec<Violation>) {
     let (opened, path) = match node.kind() {
         Kind::Pod => (pod::is_gated(old) && !pod::is_gated(new), "spec.schedulingGates"),
-        Kind::Vm => (vm::is_halted(old) && !vm::is_halted(new), "spec.runStrategy"),
+        Kind::Vm => {
+            // A queued VM keeps its place only while it is halted.
+            let unqueued = new.annotation(keys::RUN_STRATEGY).is_some() && vm::is_halted(old) && !vm::is_halted(new);
+            (unqueued || (vm::is_at_rest(old) && !vm::is_at_rest(new)), "spec.runStrategy")
+        }
         Kind::Sandbox => (old["status"] != new["status"], "status"),
     };
     if opened {

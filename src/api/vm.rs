@@ -6,6 +6,7 @@ use super::{Fragment, PullPolicy};
 use crate::Quantity;
 
 api_enum! { pub enum ServiceType { ClusterIP, NodePort, LoadBalancer } }
+api_enum! { pub enum AccessMode { ReadWriteOnce, ReadWriteMany, ReadWriteOncePod } }
 api_enum! { pub enum Bus { #[serde(rename = "virtio")] Virtio, #[serde(rename = "sata")] Sata, #[serde(rename = "scsi")] Scsi, #[serde(rename = "usb")] Usb } }
 
 api_struct! {
@@ -14,11 +15,11 @@ api_struct! {
         pub image: String,
         /// When to pull container disks.
         pub image_pull_policy: Option<PullPolicy>,
-        /// A Secret of the pool's namespace to pull container disks with.
+        /// A Secret of the pool's namespace to pull container disks and import images with.
         pub image_pull_secret: Option<String>,
         /// A CDI DataSource to clone and boot from, instead of `image`.
         pub data_source: Option<DataSource>,
-        /// Virtual CPUs. Default: the label's or the pool's cpu request, rounded up, else 1.
+        /// Virtual CPUs, as sockets. Default: the label's or the pool's cpu request, rounded up, else 1.
         pub cpu: Option<u32>,
         /// Guest memory. Default: the label's or the pool's memory request, else 1Gi.
         pub memory: Option<Quantity>,
@@ -55,12 +56,14 @@ api_struct! {
     pub struct DataSource {
         /// The DataSource's name.
         pub name: String,
-        /// Its namespace. Default: the VM's.
+        /// Its namespace. Default: the pool's.
         pub namespace: Option<String>,
         /// The size of the clone. Default: that of the source.
         pub size: Option<Quantity>,
         /// The storage class of the clone.
         pub storage_class: Option<String>,
+        /// The clone's access mode. Needed for storage that CDI does not know, as on k3s and kind.
+        pub access_mode: Option<AccessMode>,
     }
 }
 
@@ -82,17 +85,19 @@ api_struct! {
         pub size: Option<Quantity>,
         /// A container disk.
         pub image: Option<String>,
-        /// A VolumeSnapshot to restore, as NAMESPACE/NAME, or NAME in the VM's namespace.
+        /// A VolumeSnapshot to restore, as NAMESPACE/NAME, or NAME in the pool's namespace.
         pub snapshot: Option<String>,
         /// An existing PersistentVolumeClaim. It is never deleted.
         pub volume: Option<String>,
         /// The storage class of a persistent disk.
         pub storage_class: Option<String>,
+        /// A persistent disk's access mode. Needed for storage that CDI does not know, as on k3s and kind.
+        pub access_mode: Option<AccessMode>,
         /// Default: virtio.
         pub bus: Bus,
-        /// 1 boots first.
+        /// 1 boots first. The label's `image` or `dataSource` takes the first number that no disk has.
         pub boot_order: Option<u32>,
-        /// Leave the disk behind when the VM goes.
+        /// Leave the disk behind when the VM goes, if anyone has held the VM.
         pub keep: bool,
     }
 }

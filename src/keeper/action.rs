@@ -50,7 +50,7 @@ pub enum Step {
 pub enum Chore {
     /// Make what belongs to the node and let its holder in, then stamp [`crate::keys::ACCESS`].
     Furnish,
-    /// Bring a cluster's members in line with its worker count, and report on them.
+    /// Bring a cluster's members in line with its worker count, and report on them; or look at a VM's disks or host.
     Tend,
     /// Delete a sandbox's namespace; once it is gone, remove the finalizer.
     Dismantle,

@@ -13,6 +13,7 @@ mod sandboxes;
 mod stock;
 mod tries;
 mod upkeep;
+mod vms;
 mod warm;
 mod writes;
 
@@ -32,6 +33,7 @@ pub fn plan(snapshot: &Snapshot, ledger: &Ledger, now: Timestamp) -> Vec<Action>
     // 3. End, fail, furnish and mark the nodes that are ours.
     upkeep::run(&mut board);
     sandboxes::run(&mut board);
+    vms::run(&mut board);
     // 4. Open gates in queue order, but only while all usage is known.
     if fenced && snapshot.unlisted.is_empty() {
         let queue = queue::serve(&mut board);

@@ -175,6 +175,7 @@ fn terms(action: &Action, snapshot: &Snapshot) -> (Key, String, Span) {
                 Chore::Furnish => (node.wanted_access(), Span(2)),
                 Chore::Dismantle => (snapshot.namespaces.contains_key(&node.work_namespace()).to_string(), Span(3)),
                 Chore::CheckMounts => (String::new(), Span(60)),
+                Chore::Tend if node.sandbox.is_none() => (String::new(), Span(3)),
                 Chore::Tend => sandboxes::tending(snapshot, node),
             };
             (Key::Chore(node.uid.clone()), format!("{chore:?} {about}"), rest)

@@ -50,7 +50,7 @@ fn stamp(now: Timestamp) -> Value {
 fn open(node: &Node, now: Timestamp) -> Value {
     let mut patch = match node.kind() {
         Kind::Pod => pod::opening(),
-        Kind::Vm => vm::opening(node.run_strategy.as_deref().unwrap_or("Once")),
+        Kind::Vm => vm::opening_of(node),
         Kind::Sandbox => {
             let workers = node
                 .sandbox

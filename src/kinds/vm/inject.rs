@@ -1,9 +1,9 @@
 //! Puts a label's settings, a pool's defaults and the gate onto a VM.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
-    size, strategy,
+    is_at_rest, size, strategy,
     template::{self, INSTANCE},
 };
 use crate::{
@@ -60,7 +60,8 @@ pub fn resources(draft: &mut Draft, vm: Option<&VmLabel>, label: &Resources, def
     let own = size(draft.get(&INSTANCE));
     if !own.contains_key("cpu") {
         let cpus = vm.and_then(|vm| vm.cpu).map_or(offered.requests.of("cpu").ceil(), i64::from);
-        draft.set(&at(&["cpu", "cores"]), cpus.max(1));
+        // A preference counts sockets unless it says otherwise, and some multiply all three.
+        draft.force(&at(&["cpu"]), &json!({"sockets": cpus.max(1), "cores": 1, "threads": 1}));
     }
     if !own.contains_key("memory") {
         let memory = vm.and_then(|vm| vm.memory).or(offered.requests.get("memory").copied());
@@ -92,7 +93,7 @@ pub const STRATEGIES: [&str; 5] = ["Always", "RerunOnFailure", "Once", "Manual",
 pub fn gate(draft: &mut Draft, leased: bool) {
     let wanted = match strategy(draft.value()) {
         "Halted" if leased => draft.value().annotation(keys::RUN_STRATEGY).unwrap_or("Once"),
-        "Halted" => return,
+        _ if !leased && is_at_rest(draft.value()) => return,
         other => other,
     };
     let wanted = wanted.to_owned();

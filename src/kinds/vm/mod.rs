@@ -1,47 +1,21 @@
-//! KubeVirt virtual machines. The gate is the run strategy `Halted`.
+//! KubeVirt virtual machines: what a label makes of one, its gate, its health and its size.
 
 pub mod cloud_init;
+pub mod disks;
+mod gate;
+mod health;
 pub mod inject;
 pub mod service;
 pub mod template;
 
+pub use gate::{is_at_rest, is_halted, opening, opening_of, strategy};
 use serde_json::{Value, json};
 
-use super::{NodeType, pod::explain};
-use crate::{
-    Amounts, Quantity,
-    json::Json,
-    keys,
-    node::{Health, Node},
-};
-
-/// Values of `printableStatus` that end a launch.
-const STUCK: [&str; 7] = [
-    "ErrorUnschedulable",
-    "ErrImagePull",
-    "ImagePullBackOff",
-    "ErrorPvcNotFound",
-    "ErrorDataVolumeNotFound",
-    "DataVolumeError",
-    "CrashLoopBackOff",
-];
+use super::NodeType;
+use crate::{Amounts, Quantity, json::Json, keys, node::Node};
 
 pub fn bare_spec() -> Value {
     json!({"runStrategy": "Halted", "template": {"spec": {"domain": {"devices": {}}}}})
-}
-
-pub fn is_halted(vm: &Value) -> bool {
-    strategy(vm) == "Halted"
-}
-
-/// The run strategy that a VM asks for, in either of KubeVirt's spellings.
-pub fn strategy(vm: &Value) -> &str {
-    vm["spec"]["runStrategy"].some_text().unwrap_or(if vm["spec"]["running"] == true { "Always" } else { "Halted" })
-}
-
-/// A merge patch that starts a gated VM.
-pub fn opening(strategy: &str) -> Value {
-    json!({"metadata": {"annotations": {keys::RUN_STRATEGY: null}}, "spec": {"runStrategy": strategy}})
 }
 
 /// Whether a pod is one of KubeVirt's or CDI's, whose VM is charged instead. Admission leaves those without the pool's
@@ -52,34 +26,15 @@ pub fn is_helper_pod(pod: &Value) -> bool {
 }
 
 pub fn read(vm: &Value, node: &mut Node) {
-    let status = &vm["status"];
     node.r#type = NodeType::Vm;
-    node.gated = is_halted(vm) && vm.annotation(keys::RUN_STRATEGY).is_some() && status["created"] != true;
+    gate::read(vm, node);
     node.charge = size(&vm["spec"]["template"]["spec"]);
     if vm["spec"]["instancetype"].is_null() && !node.charge.contains_key("cpu") {
         node.charge.set("cpu", Quantity::whole(1));
     }
-    node.run_strategy = vm.annotation(keys::RUN_STRATEGY).map(str::to_owned);
     node.host = vm.annotation(keys::HOST).map(str::to_owned);
     node.address = vm.annotation(keys::ADDRESS).map(str::to_owned);
-    let shown = status["printableStatus"].text();
-    let complaint = status["conditions"].items().iter().rev().find(|condition| {
-        !condition["message"].is_blank() && (condition["status"] == "False" || condition["type"] == "Failure")
-    });
-    node.health = if is_halted(vm) && !node.gated && status["created"] != true {
-        Health::Finished("the VM is halted".into())
-    } else if STUCK.contains(&shown) {
-        let cause = complaint.map_or(shown.to_owned(), |condition| format!("{shown} ({})", explain(condition)));
-        Health::Stuck { cause, permanent: false }
-    } else if status["ready"] == true {
-        Health::Ready
-    } else if shown == "Stopped" && (node.ready_at.is_some() || status["created"] == true) {
-        Health::Stuck { cause: "the guest stopped".into(), permanent: false }
-    } else if shown == "Running" {
-        Health::Starting("waiting for SSH".into())
-    } else {
-        Health::Starting("starting the VM".into())
-    };
+    node.health = health::of(vm, node);
 }
 
 /// What a VM of this instancetype is charged.

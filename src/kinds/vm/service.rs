@@ -5,10 +5,17 @@ use serde_json::{Value, json};
 use crate::{
     api::{ServiceType, VmService},
     json::Json,
+    names,
 };
+
+/// The name of a node's Service: that of its other furniture, unless that is too long for a Service.
+pub fn name(furniture: &str) -> String {
+    names::label_unique(furniture)
+}
 
 /// `selector` picks the launcher pod, and `target` is the guest's port.
 pub fn object(settings: &VmService, mut metadata: Value, selector: &Value, target: u16) -> Value {
+    metadata["name"] = name(metadata["name"].text()).into();
     metadata["annotations"] = json!(settings.annotations);
     let port = json!({"port": settings.port.unwrap_or(target), "targetPort": target});
     json!({"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"type": settings.r#type, "selector": selector, "ports": [port]}})

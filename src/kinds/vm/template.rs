@@ -6,7 +6,7 @@ use crate::{
     api::{Disk, VmLabel},
     draft::Draft,
     json::{Json, to_value},
-    kinds::pod::template::without_blanks,
+    kinds::pod::{DO_NOT_DISRUPT, template::without_blanks},
 };
 
 pub const INSTANCE: [&str; 3] = ["spec", "template", "spec"];
@@ -24,21 +24,24 @@ pub fn spec(vm: &VmLabel, furniture: &str, seed: Option<&str>) -> Value {
     }
     rename_data_volumes(&mut draft, furniture);
 
+    let root = Disk { name: ROOT_DISK.into(), boot_order: root_boot_order(vm), ..Disk::default() };
     if let Some(source) = &vm.data_source {
         let origin = without_blanks(json!({"kind": "DataSource", "name": source.name, "namespace": source.namespace}));
         let disk = Disk {
-            name: ROOT_DISK.into(),
             size: source.size,
             storage_class: source.storage_class.clone(),
-            ..Disk::default()
+            access_mode: source.access_mode,
+            ..root
         };
         let volume = data_volume(&mut draft, furniture, &disk, json!({"sourceRef": origin}));
         attach(&mut draft, &disk, volume);
     } else if !vm.image.is_empty() {
-        attach(&mut draft, &Disk { name: ROOT_DISK.into(), ..Disk::default() }, container_disk(vm, &vm.image));
+        attach(&mut draft, &root, container_disk(vm, &vm.image));
     }
     for disk in &vm.disks {
-        let volume = match (persistent_source(disk), disk) {
+        // Only the keeper can give an import its login, and it serves just the VMs that it seeds.
+        let login = seed.and_then(|_| login_name(vm, furniture, disk));
+        let volume = match (persistent_source(disk, login), disk) {
             (Some(_), Disk { keep: true, .. }) => json!({"dataVolume": {"name": disk_name(furniture, &disk.name)}}),
             (Some(source), _) => data_volume(&mut draft, furniture, disk, source),
             (None, Disk { volume: Some(claim), .. }) => json!({"persistentVolumeClaim": {"claimName": claim}}),
@@ -74,6 +77,8 @@ pub fn spec(vm: &VmLabel, furniture: &str, seed: Option<&str>) -> Value {
         if draft.get(&at(&["readinessProbe"])).is_null() {
             draft.set(&at(&["readinessProbe"]), probe);
         }
+        // A launcher's annotations are fixed when it is made, so a warm VM has this too.
+        draft.fill(&["spec", "template", "metadata", "annotations", DO_NOT_DISRUPT], &"true".into());
     }
     if draft.get(&at(&["networks"])).is_null() && vm.template.is_none() {
         draft.set(&at(&["networks"]), json!([{"name": "default", "pod": {}}]));
@@ -101,7 +106,7 @@ pub fn placement(vm: &VmLabel) -> Value {
 pub fn kept_disks(vm: &VmLabel, furniture: &str) -> Vec<Value> {
     let kept = vm.disks.iter().filter(|disk| disk.keep);
     kept.filter_map(|disk| {
-        let mut volume = data_volume_body(furniture, disk, persistent_source(disk)?);
+        let mut volume = data_volume_body(furniture, disk, persistent_source(disk, login_name(vm, furniture, disk))?);
         json_patch::merge(&mut volume, &json!({"apiVersion": "cdi.kubevirt.io/v1beta1", "kind": "DataVolume"}));
         Some(volume)
     })
@@ -111,6 +116,17 @@ pub fn kept_disks(vm: &VmLabel, furniture: &str) -> Vec<Value> {
 /// A node ID has no dot, so no two nodes' disks can come out with one name.
 fn disk_name(furniture: &str, disk: &str) -> String {
     format!("{furniture}.{disk}")
+}
+
+/// Once one disk has a boot order, KubeVirt boots none that has none. The root disk then takes the first free place.
+fn root_boot_order(vm: &VmLabel) -> Option<u32> {
+    let taken: Vec<_> = vm.disks.iter().filter_map(|disk| disk.boot_order).collect();
+    (1..=u32::MAX).find(|place| !taken.contains(place)).filter(|_| !taken.is_empty())
+}
+
+/// The Secret with which a disk's image is imported. See [`super::disks::login`].
+fn login_name(vm: &VmLabel, furniture: &str, disk: &Disk) -> Option<String> {
+    vm.image_pull_secret.as_ref().map(|_| disk_name(furniture, &disk.name))
 }
 
 /// Each VM needs disks of its own, whatever the template called them.
@@ -127,15 +143,19 @@ fn rename_data_volumes(draft: &mut Draft, furniture: &str) {
 }
 
 /// Where a disk that needs a PersistentVolumeClaim of its own gets its content.
-fn persistent_source(disk: &Disk) -> Option<Value> {
+fn persistent_source(disk: &Disk, login: Option<String>) -> Option<Value> {
     let source = match disk {
         Disk { volume: Some(_), .. } => return None,
         Disk { snapshot: Some(snapshot), .. } => {
             let (namespace, name) = snapshot.split_once('/').unwrap_or(("", snapshot));
             json!({"snapshot": {"namespace": namespace, "name": name}})
         }
-        Disk { image: Some(image), size: Some(_), .. } => json!({"registry": {"url": format!("docker://{image}")}}),
-        Disk { image: None, .. } if disk.keep || disk.storage_class.is_some() => json!({"blank": {}}),
+        Disk { image: Some(image), size: Some(_), .. } => {
+            json!({"registry": without_blanks(json!({"url": format!("docker://{image}"), "secretRef": login}))})
+        }
+        Disk { image: None, .. } if disk.keep || disk.storage_class.is_some() || disk.access_mode.is_some() => {
+            json!({"blank": {}})
+        }
         _ => return None,
     };
     Some(json!({"source": source}))
@@ -143,7 +163,11 @@ fn persistent_source(disk: &Disk) -> Option<Value> {
 
 fn data_volume_body(furniture: &str, disk: &Disk, mut spec: Value) -> Value {
     let resources = disk.size.map(|size| json!({"requests": {"storage": size}}));
-    spec["storage"] = without_blanks(json!({"resources": resources, "storageClassName": disk.storage_class}));
+    spec["storage"] = without_blanks(json!({
+        "resources": resources,
+        "storageClassName": disk.storage_class,
+        "accessModes": disk.access_mode.as_slice(),
+    }));
     json!({"metadata": {"name": disk_name(furniture, &disk.name)}, "spec": spec})
 }
 

@@ -1,10 +1,10 @@
 //! Admission, driven through the same bytes that the API server sends and gets.
 
 mod access;
-mod desk;
+pub mod desk;
 mod injection;
 mod neighbours;
-mod pods;
+pub mod pods;
 mod pools;
 mod previews;
 mod properties;
@@ -13,4 +13,4 @@ mod reviews;
 mod rules;
 mod stamps;
 mod updates;
-mod vms;
+pub mod vms;

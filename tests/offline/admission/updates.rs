@@ -170,3 +170,15 @@ fn warn_lets_any_change_through_but_a_forged_lease() {
     let leased = with(old.clone(), "/metadata/labels/nodepool.dev~1leased", "true");
     assert_eq!(desk.update("bob", &old, leased).broken(), ["reserved metadata.labels[nodepool.dev/leased]"]);
 }
+
+#[test]
+fn the_access_stamp_may_be_taken_off_but_not_written() {
+    let mut desk = Desk::new(json!({}));
+    let unfurnished = desk.create("bob", bare("p", "small")).allowed();
+    let furnished = annotated(&unfurnished, keys::ACCESS, "digest");
+    desk.update("bob", &furnished, unfurnished.clone()).allowed();
+    for old in [&unfurnished, &furnished] {
+        let broken = desk.update("bob", old, annotated(old, keys::ACCESS, "forged")).broken();
+        assert_eq!(broken, ["reserved metadata.annotations[nodepool.dev/access]"]);
+    }
+}

@@ -16,7 +16,7 @@ use super::{
 
 const DOMAIN: &str = "/spec/template/spec/domain";
 
-fn bare(name: &str, label: &str) -> Value {
+pub fn bare(name: &str, label: &str) -> Value {
     labelled(
         json!({"apiVersion": "kubevirt.io/v1", "kind": "VirtualMachine", "metadata": {"name": name}, "spec": vm::bare_spec()}),
         label,
@@ -29,17 +29,17 @@ pub fn own(name: &str) -> Value {
     json!({"apiVersion": "kubevirt.io/v1", "kind": "VirtualMachine", "metadata": {"name": name}, "spec": {"runStrategy": "Always", "template": {"spec": instance}}})
 }
 
-fn domain(vm: Value, field: &str, value: impl Into<Value>) -> Value {
+pub fn domain(vm: Value, field: &str, value: impl Into<Value>) -> Value {
     with(vm, &format!("{DOMAIN}/{field}"), value)
 }
 
-fn running(vm: Value) -> Value {
+pub fn running(vm: Value) -> Value {
     let mut vm = with(vm, "/status/created", true);
     json_patch::merge(&mut vm, &vm::opening("Always"));
     vm
 }
 
-fn with_instancetypes(spec: Value) -> Desk {
+pub fn with_instancetypes(spec: Value) -> Desk {
     let mut desk = Desk::new(spec);
     let size = |name: &str, cpu: u32| {
         ((String::new(), name.to_owned()), Amounts::from_json(&json!({"cpu": cpu, "memory": "1Gi"})))
@@ -48,11 +48,11 @@ fn with_instancetypes(spec: Value) -> Desk {
     desk
 }
 
-fn typed(vm: Value, name: &str) -> Value {
+pub fn typed(vm: Value, name: &str) -> Value {
     with(vm, "/spec/instancetype/name", name)
 }
 
-fn charged(vm: &Value) -> String {
+pub fn charged(vm: &Value) -> String {
     Node::read(Kind::Vm, vm).charge.to_string()
 }
 

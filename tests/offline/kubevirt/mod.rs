@@ -1,1 +1,5 @@
-//! What real KubeVirt wrote, replayed.
+//! VMs beside KubeVirt and CDI as they really behave.
+
+mod controllers;
+mod labels;
+mod replay;

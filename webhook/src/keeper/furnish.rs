@@ -21,8 +21,8 @@ impl Hands {
         match node.kind() {
             Kind::Sandbox if first => self.build_sandbox(node).await?,
             Kind::Sandbox => self.relabel_sandbox(node).await?,
-            Kind::Vm if first => self.expose(node).await?,
-            Kind::Pod | Kind::Vm => {}
+            Kind::Vm => self.furnish_vm(node, first).await?,
+            Kind::Pod => {}
         }
         if let Some(account) = access::account(node).filter(|_| first || node.kind() != Kind::Sandbox) {
             api.apply(&account).await?;

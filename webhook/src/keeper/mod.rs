@@ -125,6 +125,7 @@ impl Hands {
     async fn do_chore(&self, node: &Node, chore: Chore) -> Result<()> {
         match chore {
             Chore::Furnish => self.furnish(node).await,
+            Chore::Tend if node.kind() == Kind::Vm => self.tend_vm(node).await,
             Chore::Tend => self.tend(node).await,
             Chore::Dismantle => self.dismantle(node).await,
             Chore::CheckMounts => self.check_mounts(node).await,
@@ -152,7 +153,7 @@ impl Hands {
         if node.kind() == Kind::Vm && node.tenure != Tenure::Plain {
             match (step, &mut patch) {
                 (Step::Open, _) => self.seed(node).await?,
-                (Step::MarkReady, Some(patch)) => self.locate(node, patch).await?,
+                (Step::MarkReady, Some(patch)) => self.welcome(node, patch).await?,
                 _ => {}
             }
         }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{API_PORT, CONTROL_PLANE};
 use crate::{
     Span,
-    api::{ClusterLabel, Label, Pool, PoolSpec, Resources},
+    api::{ClusterLabel, Label, Pool, PoolSpec, Resources, VmLabel},
     catalog::render_vm,
     documents,
     draft::Draft,
@@ -16,6 +16,7 @@ use crate::{
         Kind,
         vm::{
             cloud_init::{self, Keys},
+            disks,
             template::INSTANCE,
         },
     },
@@ -48,11 +49,18 @@ pub struct Recipe {
 }
 
 impl Recipe {
+    /// The VM settings of the member `name`.
+    pub fn settings(&self, name: &str) -> VmLabel {
+        let of = |cluster: &ClusterLabel| {
+            if name == CONTROL_PLANE { cluster.control_plane.clone() } else { cluster.worker() }
+        };
+        self.label.cluster.as_ref().map(of).unwrap_or_default()
+    }
+
     /// The Secret with a member's user data, and its VM.
     pub fn member(&self, node: &Node, name: &str, token: &str) -> [Value; 2] {
         let cluster = self.label.cluster.clone().unwrap_or_default();
-        let leads = name == CONTROL_PLANE;
-        let settings = if leads { cluster.control_plane.clone() } else { cluster.worker() };
+        let (leads, settings) = (name == CONTROL_PLANE, self.settings(name));
         let alone = node.sandbox.as_ref().is_none_or(|sandbox| sandbox.workers_wanted == 0);
         let mut files =
             if leads { self.control_plane_files(&cluster, alone) } else { vec![self.join_file(name, token)] };
@@ -78,6 +86,8 @@ impl Recipe {
         vm.remove(&["metadata", "labels", keys::LABEL]);
         vm.set(&["metadata", "labels", keys::SANDBOX], node.uid.as_str());
         vm.set(&["spec", "runStrategy"], "Once");
+        // A member cannot migrate, so where migrating is the default, as on OpenShift, it would block every drain.
+        vm.fill(&[&INSTANCE[..], &["evictionStrategy"]].concat(), &"None".into());
         if settings.template.is_none() {
             // Behind KubeVirt's usual masquerading, every guest would believe that it has the same address.
             vm.set(
@@ -85,10 +95,14 @@ impl Recipe {
                 json!([{"name": "default", "bridge": {}}]),
             );
         }
+        let mut vm = vm.finish().0;
+        for volume in vm.pointer_mut("/spec/dataVolumeTemplates").and_then(Value::as_array_mut).into_iter().flatten() {
+            disks::default_source(volume, &node.namespace);
+        }
         let metadata = json!({"name": furniture, "namespace": namespace});
         [
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {keys::USER_DATA: user_data}}),
-            vm.finish().0,
+            vm,
         ]
     }
 

@@ -102,7 +102,9 @@ impl Seen {
         match (&self.vm, &self.progress, self.node) {
             (_, Progress::Done, Some((true, _))) => None,
             (_, Progress::Done, _) => Some("waiting for its Node to be Ready"),
-            (_, Progress::Doing(doing), _) | (Health::Starting(doing), ..) => Some(doing),
+            (_, Progress::Doing(doing), _) | (Health::Starting(doing) | Health::Troubled { cause: doing, .. }, ..) => {
+                Some(doing)
+            }
             _ => Some("running cloud-init"),
         }
     }

@@ -7,7 +7,7 @@ use futures::future::join_all;
 use inside::Inside;
 use jiff::Timestamp;
 use nodepool::{
-    Span,
+    Span, access,
     api::{ClusterLabel, Phase},
     catalog::{Offer, Policy},
     documents,
@@ -16,10 +16,10 @@ use nodepool::{
     kinds::{
         Kind,
         sandbox::cluster::{self, API_PORT, CONTROL_PLANE, Progress, Recipe, Seen},
-        vm::service,
+        vm::{disks, service},
     },
     names,
-    node::Node,
+    node::{Health, Node},
 };
 use serde_json::{Value, json};
 
@@ -82,19 +82,38 @@ impl Hands {
     }
 
     async fn add_member(&self, node: &Node, recipe: &Recipe, name: &str, token: &str) -> Result<()> {
-        for object in recipe.member(node, name, token) {
-            self.create_member(&object).await?;
+        let [seed, vm] = recipe.member(node, name, token);
+        if disks::clones_from(&vm, &node.namespace) {
+            let grant = access::clone_grant(node);
+            self.api().apply(&grant.role).await?;
+            self.api().apply(&grant.binding).await?;
+        }
+        self.give_logins(&recipe.settings(name), vm["spec"]["dataVolumeTemplates"].items(), &seed["metadata"]).await?;
+        self.create_member(&seed).await?;
+        self.create_member(&vm).await
+    }
+
+    async fn remove_member(&self, node: &Node, vm: &Value) -> Result<()> {
+        let name = vm["metadata"]["name"].text();
+        self.api().delete(&vms_of(node).join(name)).await.or_absent()?;
+        let imports = vm["spec"]["dataVolumeTemplates"].items().iter().filter(|it| disks::wants_login(it).is_some());
+        let logins = imports.map(|volume| volume["metadata"]["name"].text().to_owned());
+        for secret in logins.chain([Kind::Vm.furniture(name)]).collect::<Vec<_>>() {
+            self.api().delete(&Path::core("Secret", &node.work_namespace(), &secret)).await.or_absent()?;
         }
         Ok(())
     }
 
-    async fn remove_member(&self, node: &Node, name: &str) -> Result<()> {
-        self.api().delete(&vms_of(node).join(name)).await.or_absent()?;
-        self.api()
-            .delete(&Path::core("Secret", &node.work_namespace(), &Kind::Vm.furniture(name)))
-            .await
-            .or_absent()
-            .map(drop)
+    /// A member is stuck too if a disk of its cannot be made, or if the watch has seen its trouble last.
+    async fn member_health(&self, object: &Value, vm: &Node, now: Timestamp) -> Health {
+        if !matches!(vm.health, Health::Starting(_) | Health::Troubled { .. }) {
+            return vm.health.clone();
+        }
+        let cause = self.disk_problem(object).await.or_else(|| {
+            let snapshot = self.replica.caches.snapshot();
+            snapshot.entry(Kind::Vm, &vm.namespace, &vm.id)?.lasting_trouble(now).map(str::to_owned)
+        });
+        cause.map_or_else(|| vm.health.clone(), |cause| Health::Stuck { cause, permanent: false })
     }
 
     pub(super) async fn tend(&self, node: &Node) -> Result<()> {
@@ -120,16 +139,9 @@ impl Hands {
                 Some(pod) => inside::progress(pod["status"]["podIP"].text()).await,
                 None => Progress::Silent,
             };
+            let health = self.member_health(object, &vm, now).await;
             let draining = object.annotation(keys::DRAINING).is_some();
-            Seen {
-                name: vm.id,
-                created: vm.created,
-                deleting: vm.deleting,
-                draining,
-                vm: vm.health,
-                progress,
-                node: None,
-            }
+            Seen { name: vm.id, created: vm.created, deleting: vm.deleting, draining, vm: health, progress, node: None }
         }))
         .await;
         let has_api = members.iter().any(|member| member.name == CONTROL_PLANE && member.progress == Progress::Done);
@@ -177,7 +189,7 @@ impl Hands {
             {
                 // If its API is down, the Node is removed later, as a stray.
                 let _ = inside.forget(&name).await;
-                self.remove_member(node, &name).await?;
+                self.remove_member(node, vm).await?;
             }
         }
         Ok(())
