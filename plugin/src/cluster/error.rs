@@ -1,12 +1,12 @@
 //! What a call to the API server can end in, worded with the way out.
 
-use serde_json::Value;
+use kube::core::Status;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {
     /// The server answered, and said no.
-    #[error("{}", explain(*.code, .message))]
-    Refused { code: u16, message: String },
+    #[error("{}", explain(.0))]
+    Refused(Box<Status>),
     /// No answer came, so a write may or may not have happened.
     #[error("cannot reach the API server at {server}: {cause}")]
     Unreachable { server: String, cause: String },
@@ -17,17 +17,15 @@ pub enum ApiError {
 
 impl ApiError {
     pub(super) fn refused(code: u16, body: &[u8]) -> Self {
-        let status: Value = serde_json::from_slice(body).unwrap_or_default();
-        let plain =
-            || format!("HTTP {code}: {}", String::from_utf8_lossy(body).trim().chars().take(300).collect::<String>());
-        Self::Refused { code, message: status["message"].as_str().map_or_else(plain, str::to_owned) }
+        let mut status: Status = serde_json::from_slice(body).unwrap_or_default();
+        if status.message.is_empty() {
+            status.message = format!("HTTP {code}: {:.300}", String::from_utf8_lossy(body).trim());
+        }
+        Self::Refused(status.with_code(code).boxed())
     }
 
     pub fn code(&self) -> Option<u16> {
-        match self {
-            Self::Refused { code, .. } => Some(*code),
-            Self::Unreachable { .. } | Self::Unsent(_) => None,
-        }
+        if let Self::Refused(status) = self { Some(status.code) } else { None }
     }
 
     pub fn is_not_found(&self) -> bool {
@@ -40,12 +38,13 @@ impl ApiError {
 
     /// Whether the same call may well succeed in a moment.
     pub fn is_passing(&self) -> bool {
-        matches!(self, Self::Unreachable { .. } | Self::Refused { code: 429 | 500.., .. })
+        matches!(self, Self::Unreachable { .. }) || matches!(self.code(), Some(429 | 500..))
     }
 }
 
-fn explain(code: u16, message: &str) -> String {
-    if code == 401 {
+/// Only what is shown depends on the wording: no exit code or retry does.
+fn explain(Status { code, message, .. }: &Status) -> String {
+    if *code == 401 {
         return "the API server does not accept your credentials; log in again, or check --context and --token".into();
     }
     if message.contains("failed calling webhook") && message.contains("nodepool.dev") {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use kube::core::ApiResource;
+use kube::core::{ApiResource, DynamicObject, Resource};
 use nodepool::{json::Json, object};
 use serde_json::Value;
 
@@ -20,12 +20,7 @@ impl Url {
 
     /// The objects of a kind: in one namespace, or with `None` in the whole cluster.
     pub fn of(resource: &ApiResource, namespace: Option<&str>) -> Self {
-        let root = if resource.group.is_empty() { "api" } else { "apis" };
-        let url = Self { path: format!("/{root}/{}", resource.api_version), query: Vec::new() };
-        match namespace {
-            Some(namespace) => url.join("namespaces").join(namespace).join(&resource.plural),
-            None => url.join(&resource.plural),
-        }
+        Self { path: DynamicObject::url_path(resource, namespace), query: Vec::new() }
     }
 
     /// The objects of a kind of the core group, in one namespace.

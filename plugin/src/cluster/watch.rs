@@ -1,13 +1,23 @@
 //! A watch that outlives broken connections, restarts of the API server and compaction.
+//!
+//! `kube`'s `watcher` always begins with a list, which would cost every request a round trip, and holds on to one
+//! client, whose credentials may expire.
 
-use std::time::Duration;
+use std::{io, time::Duration};
 
-use futures::{Stream, stream};
+use futures::{
+    Stream, StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 use http_body_util::BodyExt;
-use kube::client::Body;
+use kube::core::WatchEvent;
 use nodepool::json::Json;
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::{
+    codec::{FramedRead, LinesCodec, LinesCodecError},
+    io::StreamReader,
+};
 
 use super::{Answer, ApiError, Cluster, Url};
 
@@ -29,8 +39,7 @@ struct Watch {
     cluster: Cluster,
     url: Url,
     version: Option<String>,
-    body: Option<Body>,
-    unread: Vec<u8>,
+    lines: Option<BoxStream<'static, Result<String, LinesCodecError>>>,
     next_attempt: Instant,
     failing_since: Option<Instant>,
 }
@@ -39,7 +48,7 @@ impl Cluster {
     /// What happens to a collection after `version`. With no version it begins with a [`Change::Reset`].
     pub fn watch(&self, url: Url, version: Option<String>) -> impl Stream<Item = Answer<Change>> + Send + use<> {
         let (cluster, next_attempt) = (self.clone(), Instant::now());
-        let watch = Watch { cluster, url, version, body: None, unread: Vec::new(), next_attempt, failing_since: None };
+        let watch = Watch { cluster, url, version, lines: None, next_attempt, failing_since: None };
         stream::try_unfold(watch, |mut watch| async { Ok(Some((watch.next().await?, watch))) })
     }
 }
@@ -51,7 +60,7 @@ impl Watch {
                 Ok(Some(change)) => return Ok(change),
                 Ok(None) => self.failing_since = None,
                 Err(error) => {
-                    self.body = None;
+                    self.lines = None;
                     self.next_attempt = Instant::now() + PAUSE;
                     // A server that has just started may refuse callers until it has read its RBAC rules.
                     let passing = error.is_passing() || (error.is_forbidden() && self.failing_since.is_some());
@@ -66,17 +75,11 @@ impl Watch {
     }
 
     async fn step(&mut self) -> Answer<Option<Change>> {
-        if let Some(end) = self.unread.iter().position(|byte| *byte == b'\n') {
-            let event = serde_json::from_slice(&self.unread[..end]);
-            self.unread.drain(..=end);
-            return self.read(event.map_err(|error| self.cluster.unreachable(&error))?);
-        }
-        if let Some(body) = &mut self.body {
-            match timeout(Duration::from_secs(WATCH_SECONDS + 15), body.frame()).await {
-                Ok(Some(Ok(frame))) => self.unread.extend(frame.data_ref().into_iter().flatten()),
-                Ok(Some(Err(error))) => return Err(self.cluster.unreachable(&error)),
-                Ok(None) | Err(_) => self.body = None,
+        if let Some(lines) = &mut self.lines {
+            if let Ok(Some(line)) = timeout(Duration::from_secs(WATCH_SECONDS + 15), lines.next()).await {
+                return self.read(&line.map_err(|error| self.cluster.unreachable(&error))?);
             }
+            self.lines = None;
             return Ok(None);
         }
         if Instant::now() < self.next_attempt {
@@ -90,22 +93,20 @@ impl Watch {
         let url = self.url.clone().with("watch", true).with("resourceVersion", version);
         let url = url.with("allowWatchBookmarks", true).with("timeoutSeconds", WATCH_SECONDS);
         self.next_attempt = Instant::now() + PAUSE;
-        self.unread.clear();
-        self.body = Some(self.cluster.stream(&url).await?);
+        let body = self.cluster.stream(&url).await?.into_data_stream().map_err(io::Error::other);
+        self.lines = Some(FramedRead::new(StreamReader::new(body), LinesCodec::new()).boxed());
         Ok(None)
     }
 
-    fn read(&mut self, mut event: Value) -> Answer<Option<Change>> {
-        let object = event.get_mut("object").map(Value::take).unwrap_or_default();
-        if event["type"] == "ERROR" {
-            let code = object["code"].as_u64().and_then(|code| code.try_into().ok()).unwrap_or(500);
-            return Err(ApiError::Refused { code, message: object["message"].text().to_owned() });
-        }
-        self.version = object["metadata"]["resourceVersion"].some_text().map(str::to_owned);
-        Ok(match event["type"].text() {
-            "BOOKMARK" => None,
-            "DELETED" => Some(Change::Gone(object)),
-            _ => Some(Change::Put(object)),
-        })
+    fn read(&mut self, line: &str) -> Answer<Option<Change>> {
+        let version = |object: &Value| object["metadata"]["resourceVersion"].some_text().map(str::to_owned);
+        let change;
+        (self.version, change) = match serde_json::from_str(line).map_err(|error| self.cluster.unreachable(&error))? {
+            WatchEvent::Added(object) | WatchEvent::Modified(object) => (version(&object), Some(Change::Put(object))),
+            WatchEvent::Deleted(object) => (version(&object), Some(Change::Gone(object))),
+            WatchEvent::Bookmark(bookmark) => (Some(bookmark.metadata.resource_version), None),
+            WatchEvent::Error(status) => return Err(ApiError::Refused(status)),
+        };
+        Ok(change)
     }
 }
