@@ -1,3 +1,4 @@
+# The image is for the builder's own platform. On Arm, such as a Mac, add `--platform linux/amd64` for x86-64 nodes.
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .

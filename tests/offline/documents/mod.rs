@@ -1,5 +1,6 @@
 //! Reading files as kubectl and PyYAML do, and writing what both read back.
 
+mod checkout;
 mod limits;
 mod oracles;
 mod reading;
