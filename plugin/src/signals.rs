@@ -65,12 +65,11 @@ impl Signals {
     }
 }
 
-/// False under `nohup`, which catching the signal would undo, and where the system does not say.
+/// False under `nohup`, which catching the signal would undo. A child inherits the choice to ignore a signal, so a
+/// shell that outlives its own hangup shows it, on any Unix and with no unsafe call.
 #[cfg(unix)]
 fn hangups_matter() -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    ignored.is_some_and(|mask| mask & 1 == 0)
+    !std::process::Command::new("/bin/sh").args(["-c", "kill -HUP $$"]).output().is_ok_and(|it| it.status.success())
 }
 
 #[cfg(windows)]
