@@ -1,6 +1,6 @@
 //! Credentials that reach one node and nothing else.
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
 use nodepool::{Span, documents, json::Json, keys, kinds::NodeType};
@@ -9,12 +9,15 @@ use serde_json::{Value, json};
 use super::{ssh::NodeSecret, tunnel};
 use crate::{
     cluster::{Cluster, Url},
+    console, files,
     nodes::Handle,
 };
 
 pub const API_PORT: u16 = 6443;
 /// The API server issues no shorter token.
 const SHORTEST: Span = Span::minutes(10);
+/// How far this machine's clock may be from the API server's.
+const CLOCK_SKEW: Span = Span::minutes(5);
 
 /// One context of a kubeconfig, named after its node.
 pub struct Credentials {
@@ -47,9 +50,17 @@ impl Credentials {
         let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {"expirationSeconds": seconds}});
         let url = Url::core("ServiceAccount", &namespace).join(&account).join("token");
         let answer = handle.cluster().create(&url, &request).await.map_err(tunnel::refusal)?;
+        if let Ok(end) = answer["status"]["expirationTimestamp"].text().parse()
+            && Span::between(Timestamp::now(), end).0 < seconds - CLOCK_SKEW.0
+        {
+            console::warn(format!(
+                "the token of {} expires at {end}, since the API server allows none longer; ask for a new one by then",
+                node.id
+            ));
+        }
         Ok(Self {
             name: node.id.clone(),
-            cluster: host_cluster(handle.cluster()),
+            cluster: host_cluster(handle.cluster())?,
             user: json!({"token": answer["status"]["token"]}),
             namespace,
             account: Some(account),
@@ -123,14 +134,25 @@ pub fn kubeconfig(all: &[Credentials]) -> String {
 }
 
 /// The way to the caller's own cluster, with nothing of the caller's credentials.
-fn host_cluster(cluster: &Cluster) -> Value {
-    let config = cluster.config();
+fn host_cluster(cluster: &Cluster) -> Result<Value> {
+    let (config, flags) = (cluster.config(), cluster.flags());
     let mut entry = json!({"server": cluster.server()});
-    if config.accept_invalid_certs {
+    if let Some(path) = &flags.credentials_ca {
+        // Only the certificates: the file may hold a key too.
+        let mut certificates = pem::parse_many(files::read(path)?.1).unwrap_or_default();
+        certificates.retain(|it| it.tag() == "CERTIFICATE");
+        ensure!(!certificates.is_empty(), "--credentials-ca: {} holds no PEM certificate", path.display());
+        entry["certificate-authority-data"] = BASE64_STANDARD.encode(pem::encode_many(&certificates)).into();
+    } else if config.accept_invalid_certs {
         entry["insecure-skip-tls-verify"] = true.into();
     } else if let Some(roots) = &config.root_cert {
         let certificates: Vec<_> = roots.iter().map(|der| pem::Pem::new("CERTIFICATE", der.clone())).collect();
         entry["certificate-authority-data"] = BASE64_STANDARD.encode(pem::encode_many(&certificates)).into();
+    }
+    if let Some(server) = &flags.credentials_server {
+        ensure!(!flags.is_spread(), "--credentials-server names one cluster's address; choose that with --context");
+        entry["server"] = server.as_str().into();
+        return Ok(entry);
     }
     if let Some(name) = &config.tls_server_name {
         entry["tls-server-name"] = name.clone().into();
@@ -138,5 +160,5 @@ fn host_cluster(cluster: &Cluster) -> Value {
     if let Some(proxy) = config.proxy_url.as_ref().map(ToString::to_string).filter(|proxy| !proxy.contains('@')) {
         entry["proxy-url"] = proxy.into();
     }
-    entry
+    Ok(entry)
 }

@@ -13,6 +13,9 @@ pub struct Flags {
     /// The kubeconfig file to use, instead of KUBECONFIG or ~/.kube/config
     #[arg(long, global = true, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
+    /// The file with the policy on credential plugins, instead of KUBERC or ~/.kube/kuberc
+    #[arg(long, global = true, value_name = "FILE", hide_short_help = true)]
+    pub kuberc: Option<PathBuf>,
     /// The kubeconfig context to use
     #[arg(long, global = true, value_name = "NAME")]
     pub context: Option<String>,
@@ -78,6 +81,14 @@ pub struct Flags {
     /// How long to wait for one answer of the API server; 0 is for ever. Default: 1m
     #[arg(long, global = true, value_name = "DURATION", value_parser = timeout, hide_short_help = true)]
     pub request_timeout: Option<Duration>,
+    /// The API server's address in nodes' credentials, where yours is a proxy that refuses their tokens
+    #[arg(long, global = true, value_name = "URL", value_parser = https_url, hide_short_help = true)]
+    #[arg(env = "NODEPOOL_CREDENTIALS_SERVER", hide_env_values = true)]
+    pub credentials_server: Option<String>,
+    /// The certificate of that server's authority. Default: the one that you use
+    #[arg(long, global = true, value_name = "FILE", hide_short_help = true)]
+    #[arg(env = "NODEPOOL_CREDENTIALS_CA", hide_env_values = true)]
+    pub credentials_ca: Option<PathBuf>,
 }
 
 impl Flags {
@@ -92,6 +103,7 @@ impl Flags {
         let file = |path: &Option<String>| absolute(Path::new(path.as_ref()?));
         let single = [
             ("kubeconfig", self.kubeconfig.as_deref().and_then(absolute)),
+            ("kuberc", self.kuberc.as_deref().and_then(absolute)),
             ("context", context.map(str::to_owned)),
             ("cluster", self.cluster.clone()),
             ("user", self.user.clone()),
@@ -122,6 +134,11 @@ pub fn key_value(text: &str) -> Result<(String, String), String> {
         Some((key, value)) if !key.is_empty() => Ok((key.to_owned(), value.to_owned())),
         _ => Err("write it as KEY=VALUE".into()),
     }
+}
+
+fn https_url(text: &str) -> Result<String, &'static str> {
+    let is_https = text.parse().is_ok_and(|url: http::Uri| url.scheme_str() == Some("https"));
+    is_https.then(|| text.trim_end_matches('/').to_owned()).ok_or("write it as https://HOST:PORT")
 }
 
 /// kubectl also takes bare seconds and milliseconds here.

@@ -5,11 +5,11 @@ use std::{env, path::PathBuf};
 use anyhow::{Context as _, Result, anyhow, bail};
 use kube::{
     Config,
-    config::{AuthInfo, Cluster, Context, Kubeconfig, NamedAuthInfo, NamedCluster, NamedContext},
+    config::{AuthInfo, Cluster, ExecAuthCluster, Kubeconfig},
 };
 use nodepool::names;
 
-use super::Flags;
+use super::{Flags, proxy};
 
 /// The files in force, merged. A file of KUBECONFIG that is missing is skipped.
 pub fn read(flags: &Flags) -> Result<Kubeconfig> {
@@ -49,9 +49,9 @@ pub fn resolve(file: &Kubeconfig, context: Option<&str>, flags: &Flags) -> Resul
     };
     override_cluster(&mut cluster, flags);
 
-    let mut config = if cluster.server.is_some() {
+    let mut config = if cluster.server.as_ref().is_some_and(|server| !server.is_empty()) {
         override_user(&mut user, flags)?;
-        Config::try_from(single(cluster, user)).map_err(|error| anyhow!("cannot use the kubeconfig: {error}"))?
+        settings(&cluster, user).context("cannot use the kubeconfig")?
     } else {
         let Ok(mut config) = Config::incluster() else {
             bail!("no cluster is configured; set KUBECONFIG, or pass --kubeconfig, --context or --server");
@@ -118,14 +118,25 @@ fn override_user(user: &mut AuthInfo, flags: &Flags) -> Result<()> {
     Ok(())
 }
 
-fn single(cluster: Cluster, user: AuthInfo) -> Kubeconfig {
-    let name = || "chosen".to_owned();
-    let context = Context { cluster: name(), user: Some(name()), ..Context::default() };
-    Kubeconfig {
-        clusters: vec![NamedCluster { name: name(), cluster: Some(cluster), ..NamedCluster::default() }],
-        auth_infos: vec![NamedAuthInfo { name: name(), auth_info: Some(user), ..NamedAuthInfo::default() }],
-        contexts: vec![NamedContext { name: name(), context: Some(context), ..NamedContext::default() }],
-        current_context: Some(name()),
-        ..Kubeconfig::default()
+/// Not `kube`'s own conversion, which applies its rules for proxies and fails on a `NO_PROXY` that kubectl takes.
+fn settings(cluster: &Cluster, mut user: AuthInfo) -> Result<Config> {
+    let mut server = cluster.server.clone().unwrap_or_default();
+    if !server.contains("://") {
+        // kubectl takes this for plain HTTP, and keeps the credentials back.
+        (server, user) = (format!("http://{server}"), AuthInfo::default());
     }
+    let mut config = Config::new(server.parse().context("its server is not a URL")?);
+    let loaded = ExecAuthCluster::try_from(cluster)?;
+    let roots = loaded.certificate_authority_data.as_ref().map(pem::parse_many).transpose()?;
+    config.root_cert =
+        roots.map(|all| all.into_iter().filter(|it| it.tag() == "CERTIFICATE").map(pem::Pem::into_contents).collect());
+    config.proxy_url = proxy::choose(&config.cluster_url, cluster.proxy_url.clone())?;
+    config.accept_invalid_certs = cluster.insecure_skip_tls_verify == Some(true);
+    config.disable_compression = cluster.disable_compression == Some(true);
+    config.tls_server_name.clone_from(&cluster.tls_server_name);
+    if let Some(plugin) = user.exec.as_mut().filter(|plugin| plugin.provide_cluster_info) {
+        plugin.cluster = Some(loaded);
+    }
+    config.auth_info = user;
+    Ok(config)
 }

@@ -4,6 +4,8 @@ mod credential;
 mod error;
 mod flags;
 pub mod kubeconfig;
+mod kuberc;
+mod proxy;
 mod transport;
 mod url;
 mod watch;
@@ -47,6 +49,7 @@ pub struct Cluster(Arc<Shared>);
 struct Shared {
     context: Option<String>,
     transport: Transport,
+    flags: Flags,
     timeout: Duration,
     user: OnceCell<User>,
     warned: Mutex<HashSet<String>>,
@@ -63,7 +66,8 @@ impl Cluster {
         let context = context.filter(|name| !name.is_empty()).or(file.current_context.as_deref());
         Ok(Self(Arc::new(Shared {
             context: context.map(str::to_owned),
-            transport: Transport::new(kubeconfig::resolve(file, context, flags)?),
+            transport: Transport::new(kubeconfig::resolve(file, context, flags)?, flags.kuberc.clone()),
+            flags: flags.clone(),
             timeout: flags.request_timeout.map_or(DEFAULT_TIMEOUT, |it| if it.is_zero() { Duration::MAX } else { it }),
             user: OnceCell::new(),
             warned: Mutex::default(),
@@ -72,6 +76,10 @@ impl Cluster {
 
     pub fn context(&self) -> Option<&str> {
         self.0.context.as_deref()
+    }
+
+    pub fn flags(&self) -> &Flags {
+        &self.0.flags
     }
 
     pub fn config(&self) -> &Config {

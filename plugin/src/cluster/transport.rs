@@ -1,23 +1,29 @@
 //! The HTTP client, made on first use and again when its credentials expire.
 
-use anyhow::Result;
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
 use hyper_util::{client::legacy, rt::TokioExecutor};
 use jiff::Timestamp;
-use kube::{Client, Config, client::ConfigExt};
+use kube::{
+    Client, Config,
+    client::{ConfigExt, RustlsTlsError},
+};
 use tokio::sync::Mutex;
 use tower::{BoxError, ServiceBuilder};
 use tower_http::decompression::DecompressionLayer;
 
-use super::credential;
+use super::{credential, kuberc};
 
 pub struct Transport {
     pub config: Config,
+    kuberc: Option<PathBuf>,
     current: Mutex<Option<(Client, Option<Timestamp>)>>,
 }
 
 impl Transport {
-    pub fn new(config: Config) -> Self {
-        Self { config, current: Mutex::default() }
+    pub fn new(config: Config, kuberc: Option<PathBuf>) -> Self {
+        Self { config, kuberc, current: Mutex::default() }
     }
 
     pub async fn client(&self) -> Result<Client> {
@@ -30,10 +36,13 @@ impl Transport {
         let mut config = self.config.clone();
         let user = &mut config.auth_info;
         let expiry = match user.exec.take().filter(|_| user.token.is_none() && user.token_file.is_none()) {
-            Some(plugin) => credential::issue(&plugin, user).await?,
+            Some(plugin) => {
+                kuberc::permit(plugin.command.as_deref().unwrap_or_default(), self.kuberc.as_deref())?;
+                credential::issue(&plugin, user).await?
+            }
             None => None,
         };
-        let client = build(config)?;
+        let client = build(config).map_err(explain)?;
         *current = Some((client.clone(), expiry));
         Ok(client)
     }
@@ -64,4 +73,20 @@ fn build(config: Config) -> kube::Result<Client> {
         .map_err(BoxError::from)
         .service(http);
     Ok(Client::new(service, config.default_namespace))
+}
+
+/// `kube` blames the private key for whatever is wrong with a client certificate.
+fn explain(error: kube::Error) -> anyhow::Error {
+    let kube::Error::RustlsTls(RustlsTlsError::InvalidPrivateKey(cause)) = &error else { return error.into() };
+    match cause {
+        rustls::Error::InvalidCertificate(_) => anyhow!(
+            "the client certificate is not X.509 version 3, or is damaged; have it issued again with an extension, \
+             such as extendedKeyUsage=clientAuth"
+        ),
+        rustls::Error::InconsistentKeys(_) => anyhow!("the client key does not belong to the client certificate"),
+        _ => anyhow!(
+            "the client key is not RSA of 2048 to 4096 bits, ECDSA P-256 or P-384, or Ed25519; \
+             P-521 is not supported, so use a token or a certificate with another key"
+        ),
+    }
 }

@@ -2,10 +2,11 @@
 
 use std::{fs, os::unix::fs::PermissionsExt, path::Path};
 
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::live_nodes;
+use super::{kubeconfig::Kubeconfigs, live_nodes};
 use crate::harness::{Call, IMAGE, Lab, eventually, installed, pod_label};
 
 fn scratch_label() -> Value {
@@ -93,4 +94,42 @@ fn ansible_runs_a_task_from_the_inventory() {
     }
     plugin("release --all").ok();
     assert!(!kubeconfig.exists());
+}
+
+#[test]
+fn credentials_can_name_another_address_than_the_callers() {
+    let lab = Lab::shared();
+    let (pool, files) = (lab.pool(json!({"labels": [scratch_label()]})), Kubeconfigs::new(&lab));
+    let (alice, direct) = (pool.user("alice"), files.cluster["server"].as_str().unwrap());
+    let id = alice.request("scratch");
+    let (ca, file) = (files.folder.path().join("ca.crt"), files.folder.path().join("issued"));
+    fs::write(&ca, BASE64_STANDARD.decode(files.cluster["certificate-authority-data"].as_str().unwrap()).unwrap())
+        .unwrap();
+    let issue = |flags: &str| alice.nodepool(format!("kubeconfig {id} --insecure-skip-tls-verify {flags}"));
+
+    let record = issue("-o json").env("NODEPOOL_CREDENTIALS_SERVER", "https://direct.test:6443").json();
+    assert_eq!((&record["host"], &record["skiptls"]), (&json!("https://direct.test:6443"), &json!(true)));
+    let flags = format!("--tls-server-name proxy.test --credentials-server {direct} --credentials-ca {}", ca.display());
+    let issued = issue(&flags).ok();
+    assert!(!issued.contains("insecure-skip"));
+    fs::write(&file, issued).unwrap();
+    Call::new("kubectl create configmap note").env("KUBECONFIG", &file).ok();
+    issue("--credentials-server direct.test").fails("write it as https://HOST:PORT");
+    issue("--credentials-ca /dev/null").fails("holds no PEM certificate");
+}
+
+#[test]
+fn a_token_that_the_server_cut_short_is_shown_with_its_true_expiry() {
+    let lab = Lab::shared();
+    let pool = lab.pool(json!({"labels": [scratch_label()]}));
+    let alice = pool.user("alice");
+    let id = alice.request("scratch");
+    assert_eq!(alice.nodepool(format!("kubeconfig {id}")).outcome().stderr, "");
+
+    let outcome = alice.nodepool(format!("kubeconfig {id} --duration 100h -o json")).outcome();
+    let record: Value = serde_json::from_str(&outcome.stdout).unwrap();
+    let claims = BASE64_URL_SAFE_NO_PAD.decode(record["token"].as_str().unwrap().split('.').nth(1).unwrap()).unwrap();
+    let end = jiff::Timestamp::from_second(serde_json::from_slice::<Value>(&claims).unwrap()["exp"].as_i64().unwrap());
+    let said = outcome.stderr.split_once(" expires at ").and_then(|(_, rest)| rest.split(',').next()?.parse().ok());
+    assert!(said.is_some_and(|said| end.unwrap().duration_since(said).as_secs().abs() <= 1), "{}", outcome.stderr);
 }
