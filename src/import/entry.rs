@@ -119,7 +119,11 @@ impl<'a> Entry<'a> {
     }
 
     pub fn integer(&self) -> Option<i32> {
-        let Some(number) = self.value.as_i64() else { return self.expect("a whole number", None) };
+        let quoted = self.value.as_str().and_then(|text| text.parse().ok());
+        if quoted.is_some() {
+            self.mistake(format!("{} must be a whole number, with no quotes; it is imported as one", self.key));
+        }
+        let number: i64 = self.expect("a whole number", self.value.as_i64().or(quoted))?;
         number.try_into().ok().or_else(|| self.refuse(format!("{} is too large", self.key)))
     }
 

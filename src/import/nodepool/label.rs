@@ -61,7 +61,7 @@ pub fn convert(name: &str, entry: &Entry, home: &Home) -> Option<Label> {
             label.namespace = Some(namespace(entry, home));
         }
     }
-    label.resources = resources::of_label(entry, defaults);
+    label.resources = resources::of_label(entry, defaults, label.pod.is_some());
     let requests = label.resources.requests.clone().or(&defaults.requests);
     label.extra_resources = resources::extras(entry, home.extras, &requests);
     if label.namespace.is_some() && requests.positive().next().is_some() {

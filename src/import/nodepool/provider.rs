@@ -115,7 +115,7 @@ fn pool<'a>(name: &'a str, entry: &Entry<'a>, provider: &Provider<'a>, site: &Si
     if pool.spec.labels.is_empty() {
         return entry.refuse("none of its labels can work");
     }
-    resources::keep_defaults_from_specs(&mut pool.spec);
+    resources::settle_specs(&mut pool.spec);
     vet::bounds(&pool, entry)?;
     if provider.driver.shares_a_namespace() {
         entry.note(format!(

@@ -5,8 +5,9 @@ use serde_json::Value;
 use crate::{
     Amounts, Quantity,
     amounts::NODES,
-    api::{Label, PoolSpec, Resources},
+    api::{Label, PodLabel, PoolSpec, Resources},
     import::entry::Entry,
+    kinds::pod::template,
 };
 
 pub const POOL_KEYS: &[&str] = &[
@@ -78,9 +79,9 @@ pub fn default_extras(pool: &Entry) -> Amounts {
     Amounts(maps.iter().flatten().flat_map(|map| counted_map(map).0).collect())
 }
 
-/// What the label itself says. Zeros stay where they cancel one of the pool's `defaults`.
-pub fn of_label(label: &Entry, defaults: &Resources) -> Resources {
-    let mut own = sizes(label, "");
+/// What the label itself says. Zeros stay where they cancel one of the pool's `defaults`, or a pod's limit.
+pub fn of_label(label: &Entry, defaults: &Resources, is_pod: bool) -> Resources {
+    let (mut own, mut unlimited) = (sizes(label, ""), Vec::new());
     for size in &SIZES {
         let resolve = |own: &Amounts, default: &Amounts| own.get(size.resource).or(default.get(size.resource)).copied();
         let request = resolve(&own.requests, &defaults.requests).unwrap_or_default();
@@ -95,14 +96,17 @@ pub fn of_label(label: &Entry, defaults: &Resources) -> Resources {
             Some(limit) if limit.is_positive() && !request.is_positive() => {
                 at.note(format!("the {key} limit has no request, so it is now requested and charged to quota"));
             }
-            Some(limit) if !limit.is_positive() && request.is_positive() => {
-                at.note(format!("{key}-limit: 0 left the pod unlimited; the limit is now its request, {request}"));
+            Some(limit) if !limit.is_positive() && request.is_positive() && is_pod => {
+                at.note(format!("{key}-limit: 0 leaves the pod unlimited, so the label is written with a whole spec"));
+                unlimited.push(size.resource);
             }
             _ => {}
         }
     }
     own.requests.0.retain(|resource, amount| amount.is_positive() || defaults.requests.contains_key(resource));
-    own.limits.0.retain(|resource, amount| amount.is_positive() || defaults.limits.contains_key(resource));
+    own.limits.0.retain(|resource, amount| {
+        amount.is_positive() || defaults.limits.contains_key(resource) || unlimited.contains(&resource.as_str())
+    });
     if let Some((resource, count)) = gpu(label) {
         own.requests.set(resource, count);
         own.limits.set(resource, count);
@@ -111,18 +115,31 @@ pub fn of_label(label: &Entry, defaults: &Resources) -> Resources {
 }
 
 /// Nodepool's defaults never reach a `spec`, and ours would. So a pool with one has them on its other labels instead.
-pub fn keep_defaults_from_specs(pool: &mut PoolSpec) {
+///
+/// A pod with a request and no limit needs a `spec` too: in the short form, a missing limit is the request.
+pub fn settle_specs(pool: &mut PoolSpec) {
     let has_spec = |label: &Label| label.pod.as_ref().is_some_and(|pod| pod.spec.is_some());
-    if !pool.labels.iter().any(has_spec) {
+    let needs_spec = |label: &Label| {
+        let requests = label.resources.requests.clone().or(&pool.defaults.requests);
+        label.pod.is_some()
+            && requests.positive().any(|(name, _)| label.resources.limits.get(name) == Some(&Quantity::ZERO))
+    };
+    if !pool.labels.iter().any(|label| has_spec(label) || needs_spec(label)) {
         return;
     }
     let defaults = std::mem::take(&mut pool.defaults);
     for label in pool.labels.iter_mut().filter(|label| !has_spec(label)) {
         let Resources { requests, limits } = std::mem::take(&mut label.resources);
-        label.resources = Resources {
-            requests: requests.or(&defaults.requests).positive().collect(),
-            limits: limits.or(&defaults.limits).positive().collect(),
-        };
+        let requests: Amounts = requests.or(&defaults.requests).positive().collect();
+        let mut limits = limits.or(&defaults.limits);
+        if let Some(pod) = &mut label.pod
+            && requests.keys().any(|name| limits.get(name) == Some(&Quantity::ZERO))
+        {
+            let spec = template::spec(&label.name, pod, pool.pod_security).as_object().cloned();
+            *pod = PodLabel { own_namespace: pod.own_namespace, spec, ..PodLabel::default() };
+            limits = limits.or(&requests);
+        }
+        label.resources = Resources { requests, limits: limits.positive().collect() };
     }
 }
 

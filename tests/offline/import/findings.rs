@@ -80,7 +80,7 @@ fn what_is_dropped_or_changes_meaning_gets_a_note_and_is_no_mistake() {
         (KUBERNETES, "type: namespace, cpu: 1", 8, "now also caps what runs inside"),
         (KUBERNETES, "type: pod, image: i, gpu: 1.0", 8, "gpu is dropped"),
         (KUBERNETES, "type: pod, image: i, cpu-limit: 1", 8, "now requested and charged"),
-        (KUBERNETES, "type: pod, image: i, cpu: 1, cpu-limit: 0", 8, "left the pod unlimited"),
+        (KUBERNETES, "type: pod, image: i, cpu: 1, cpu-limit: 0", 8, "leaves the pod unlimited"),
         (KUBERNETES, "type: pod, image: i, image: j", 8, "\"image\" is given twice"),
         (KUBERNETES, "type: pod, image: i, labels: {nodepool_node_id: a}", 8, "nodepool_node_id is dropped"),
         (KUBERNETES, "type: pod, image: i, dynamic-labels: {a: '{tenant}'}", 8, "dynamic-labels.a: will be skipped"),

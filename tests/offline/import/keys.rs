@@ -2,9 +2,12 @@
 
 use nodepool::{
     api::{Pool, PoolQuota, Subject},
+    catalog::Catalog,
     documents,
     import::{self, Options, Severity},
+    index::Index,
     json::to_value,
+    preview::{self, Caller},
 };
 use serde_json::json;
 
@@ -173,4 +176,26 @@ fn a_tenant_is_never_left_to_cover_everyone() {
     let quota = &import.quotas[0].spec;
     assert_eq!((&quota.users[..], quota.tenant_name.as_deref()), (&[Subject::group("Web/UI")][..], Some("Web/UI")));
     assert_finds(&import, "n.yaml:9: note", "--tenant NAME=GROUP");
+}
+
+#[test]
+fn a_count_in_quotes_is_imported_as_the_number() {
+    let import = imported(&config(KUBERNETES, "max-servers: '5', priority: \"7\",", "type: namespace"));
+    assert_eq!((pool(&import).spec.limits.to_string(), pool(&import).spec.priority), ("nodes=5".into(), Some(7)));
+    assert!(lines(&import, Severity::Mistake)[0].contains("with no quotes"));
+}
+
+#[test]
+fn a_limit_of_zero_leaves_the_pod_unlimited_in_that_alone() {
+    for (defaults, own) in [
+        ("", "cpu: 2, memory: 64,"),
+        ("default-label-cpu: 2, default-label-cpu-limit: 4, default-label-memory: 64,", ""),
+    ] {
+        let import = imported(&config(KUBERNETES, defaults, &format!("type: pod, image: i, {own} cpu-limit: 0")));
+        let index = Index::new(Catalog::new(vec![pool(&import).clone()], Vec::new()));
+        let outcome = preview::request(&index, pool(&import), &Caller::member("alice"), "x");
+        assert!(outcome.denials.is_empty(), "{:?}", outcome.denials);
+        let expected = serde_json::json!({"requests": {"cpu": "2", "memory": "64Mi"}, "limits": {"memory": "64Mi"}});
+        assert_eq!(outcome.object["spec"]["containers"][0]["resources"], expected);
+    }
 }
