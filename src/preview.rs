@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use json_patch::PatchOperation;
+use k8s_openapi::api::core::v1::PodTemplateSpec;
 use serde_json::{Value, json};
 
 use crate::{
@@ -10,7 +11,7 @@ use crate::{
     admission::{self, Review},
     api::{Enforcement, Pool, User},
     ask,
-    catalog::{Catalog, typed_pod_spec},
+    catalog::{Catalog, Findings, typed_pod_spec},
     index::Index,
     json::Json,
     keys,
@@ -53,6 +54,9 @@ pub struct Change {
     pub bookkeeping: bool,
 }
 
+/// The rule under which [`submit`] denies a field that Kubernetes does not have.
+pub const UNKNOWN_FIELD: &str = "unknown-field";
+
 /// Kinds with a pod template: where it is, and the controller that makes the pods.
 const TEMPLATES: [(&str, &str, &str); 7] = [
     ("Deployment", "spec.template", "replicaset"),
@@ -66,12 +70,41 @@ const TEMPLATES: [(&str, &str, &str); 7] = [
 
 /// What creating `object` in a pool would come to. `None` if it is not a workload and has no pod template.
 pub fn submit(index: &Index, pool: &Pool, caller: &Caller, object: &Value) -> Option<Outcome> {
-    let mut outcome = match Kind::ALL.into_iter().find(|kind| object["kind"] == kind.name()) {
+    let is_governed =
+        |kind: &Kind| object["kind"] == kind.name() && (group(object) == kind.resource().group || is_built_in(object));
+    let kind = Kind::ALL.into_iter().find(is_governed);
+    let mut outcome = match kind {
         Some(kind) => admit(index, pool.namespace(), caller, kind, object.clone()),
         None => submit_template(index, pool.namespace(), object)?,
     };
     outcome.denials.extend(misnamed(&object["metadata"]));
+    if kind.is_none_or(|kind| kind == Kind::Pod) {
+        outcome.denials.extend(unknown_fields(object));
+    }
     Some(outcome)
+}
+
+/// Whether an object's or an owner's group is not a custom one, such as Volcano's, whose `Job` is not Kubernetes'.
+pub fn is_built_in(object: &Value) -> bool {
+    // A custom resource's group must hold a dot, and those of Kubernetes' workloads hold none.
+    !group(object).contains('.')
+}
+
+fn group(object: &Value) -> &str {
+    object["apiVersion"].text().split_once('/').map_or("", |(group, _)| group)
+}
+
+/// The row of [`TEMPLATES`] for an object or an owner.
+fn template_of(object: &Value) -> Option<(&'static str, &'static str, &'static str)> {
+    TEMPLATES.into_iter().find(|(kind, ..)| object["kind"] == *kind && is_built_in(object))
+}
+
+/// The fields of a pod or a pod template that kubectl's strict validation would refuse.
+fn unknown_fields(object: &Value) -> impl Iterator<Item = Violation> {
+    let path = template_of(object).map(|(_, path, _)| format!("{path}.")).unwrap_or_default();
+    let pod = path.split_terminator('.').fold(object, |value, key| &value[key]);
+    let found = Findings::of_type::<PodTemplateSpec>(&json!({"metadata": pod["metadata"], "spec": pod["spec"]}));
+    found.warnings.into_iter().map(move |it| Violation::new(UNKNOWN_FIELD, format!("{path}{}", it.path), it.message))
 }
 
 /// What `request LABEL` would come to: for a label with `ownNamespace`, its pod.
@@ -99,7 +132,7 @@ pub fn audit(index: &Index, pool: &Pool, live: &Value) -> Option<Outcome> {
         return None;
     }
     let owner = live["metadata"]["ownerReferences"].items().iter().find(|owner| owner["controller"] == true);
-    let controller = TEMPLATES.iter().find(|(kind, ..)| owner.is_some_and(|owner| owner["kind"] == *kind));
+    let controller = owner.and_then(template_of);
     let node = Node::read(kind, live);
     let caller = match (node.user, controller) {
         (Some(user), _) => Caller { user, member: true },
@@ -151,7 +184,7 @@ fn controller_caller(controller: &str) -> Caller {
 }
 
 fn submit_template(index: &Index, namespace: &str, object: &Value) -> Option<Outcome> {
-    let (kind, path, controller) = TEMPLATES.into_iter().find(|(kind, ..)| object["kind"] == *kind)?;
+    let (kind, path, controller) = template_of(object)?;
     let template = path.split('.').fold(object, |value, key| &value[key]);
     let name = object["metadata"]["name"].text();
     let mut pod =

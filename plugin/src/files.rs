@@ -9,6 +9,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use nodepool::documents::{self, Document, MAX_BYTES};
 
+use crate::console;
+
 /// A file's name for messages, and its content: one byte more than the limit at most, for the parser to refuse.
 pub fn read(path: &Path) -> Result<(String, Vec<u8>)> {
     let is_stdin = path == Path::new("-");
@@ -38,6 +40,9 @@ pub fn objects(paths: &[PathBuf]) -> Result<Vec<Document>> {
             let (name, bytes) = read(&file)?;
             objects.extend(documents::read(&name, &bytes)?);
         }
+    }
+    for (location, key) in objects.iter().flat_map(|object| &object.repeated_keys) {
+        console::note(format!("{location}: {key:?} is given twice, and this one wins"));
     }
     Ok(objects)
 }

@@ -1,9 +1,9 @@
 //! What makes a Pool or a PoolQuota invalid, beyond its schema.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use k8s_openapi::api::core::v1::PodSpec;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{Offer, validate_vm};
@@ -27,6 +27,18 @@ pub struct Findings {
 }
 
 impl Findings {
+    /// Holds a value to a type of Kubernetes. A value of the wrong type is an error, and an unknown field a warning.
+    pub(crate) fn of_type<T: Serialize + DeserializeOwned>(value: &Value) -> Self {
+        let unknown = |path| Problem::new(path, "Kubernetes 1.34 has no such field; check its spelling");
+        match typed::<T>(value) {
+            Ok(typed) => Self {
+                warnings: lost_fields(value, &to_value(&typed), "").into_iter().map(unknown).collect(),
+                ..Self::default()
+            },
+            Err(problem) => Self { errors: vec![problem], ..Self::default() },
+        }
+    }
+
     pub(super) fn require(&mut self, holds: bool, path: impl Into<String>, message: impl Into<String>) {
         if !holds {
             self.errors.push(Problem::new(path, message));
@@ -61,14 +73,23 @@ impl Findings {
         }
     }
 
-    fn limits(&mut self, limits: &Amounts, path: &str) {
+    /// Any name may be limited, since labels can charge for names of their own, so a slip only gets a warning.
+    fn limits(&mut self, limits: &Amounts, labels: &[Label], path: &str) {
         self.amounts(limits, path);
-        for resource in limits.keys() {
+        let extras = labels.iter().flat_map(|label| label.extra_resources.keys()).map(String::as_str);
+        let known: BTreeSet<_> = [NODES, "cpu", "memory", "ephemeral-storage"].into_iter().chain(extras).collect();
+        for resource in limits.keys().filter(|name| !known.contains(name.as_str()) && !name.contains('/')) {
+            // A slip seldom changes the first letter, and `gpu` is no slip for `cpu`.
+            let initial = |name: &str| name.chars().next().map(|c| c.to_ascii_lowercase());
+            let alike = known.iter().copied().filter(|name| initial(name) == initial(resource));
             let meant = match resource.as_str() {
                 "pods" | "node" | "instances" => NODES,
                 "cpus" | "cores" | "requests.cpu" | "limits.cpu" => "cpu",
                 "ram" | "mem" | "requests.memory" | "limits.memory" => "memory",
-                _ => continue,
+                _ => match names::nearest(resource, alike) {
+                    Some(near) => near,
+                    None => continue,
+                },
             };
             let message = format!("limits only labels' extraResources of that name; did you mean {meant:?}?");
             self.warnings.push(Problem::new(format!("{path}.{resource}"), message));
@@ -122,7 +143,7 @@ pub fn validate_quota(quota: &PoolQuota) -> Findings {
     let mut found = Findings::default();
     found.require(!quota.name().is_empty(), "metadata.name", "is required");
     found.subjects(&quota.spec.users, "spec.users");
-    found.limits(&quota.spec.limits, "spec.limits");
+    found.limits(&quota.spec.limits, &[], "spec.limits");
     found
 }
 
@@ -141,8 +162,8 @@ pub fn validate_pool(pool: &Pool) -> Findings {
     }
     found.subjects(&spec.users, "spec.users");
     found.subjects(&spec.admins, "spec.admins");
-    found.limits(&spec.limits, "spec.limits");
-    found.amounts(&spec.max_node, "spec.maxNode");
+    found.limits(&spec.limits, &spec.labels, "spec.limits");
+    found.limits(&spec.max_node, &spec.labels, "spec.maxNode");
     found.resources(&spec.defaults, "spec.defaults");
     for (index, key) in spec.required_labels.iter().enumerate() {
         found.require(names::is_qualified(key), format!("spec.requiredLabels[{index}]"), "is not a label key");
@@ -286,16 +307,10 @@ fn check_workloads(found: &mut Findings, pool: &Pool, label: &Label, path: &str)
             Some(_) => format!("{path}.pod.spec.{inner}"),
             None => format!("{path}.pod.{}", inner.trim_start_matches("containers[0].")),
         };
-        match typed_pod_spec(&offer.pod_template) {
-            Ok(typed) => {
-                for inner in lost_fields(&offer.pod_template, &to_value(&typed), "") {
-                    found
-                        .warnings
-                        .push(Problem::new(place(&inner), "Kubernetes 1.34 has no such field; check its spelling"));
-                }
-            }
-            Err(problem) => found.errors.push(Problem::new(place(&problem.path), problem.message)),
-        }
+        let Findings { errors, warnings } = Findings::of_type::<PodSpec>(&offer.pod_template);
+        let placed = |problem: Problem| Problem::new(place(&problem.path), problem.message);
+        found.errors.extend(errors.into_iter().map(placed));
+        found.warnings.extend(warnings.into_iter().map(placed));
         for list in CONTAINER_LISTS {
             for (index, container) in offer.pod_template[list].items().iter().enumerate() {
                 let path = place(&format!("{list}[{index}].resources"));
@@ -313,7 +328,11 @@ fn check_workloads(found: &mut Findings, pool: &Pool, label: &Label, path: &str)
 
 /// Reads a pod spec with Kubernetes' types, to find a value of the wrong one.
 pub(crate) fn typed_pod_spec(spec: &Value) -> Result<PodSpec, Problem> {
-    serde_path_to_error::deserialize(&quoted_amounts(spec.clone()))
+    typed(spec)
+}
+
+fn typed<T: DeserializeOwned>(value: &Value) -> Result<T, Problem> {
+    serde_path_to_error::deserialize(&quoted_amounts(value.clone()))
         .map_err(|error| Problem::new(error.path().to_string(), error.inner().to_string()))
 }
 

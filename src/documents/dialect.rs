@@ -14,9 +14,9 @@ use serde_json::{Number, Value};
 /// Whose reading of YAML to follow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
-    /// Kubernetes manifests. A repeated key is an error.
+    /// Kubernetes manifests.
     Kubectl,
-    /// The files of Nodepool, Senlin and cloud-init. The last of a repeated key wins.
+    /// The files of Nodepool, Senlin and cloud-init.
     PyYaml,
 }
 

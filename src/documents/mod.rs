@@ -60,7 +60,7 @@ pub struct Error {
 #[derive(Clone, Debug)]
 pub struct Document {
     pub value: Value,
-    /// Keys that a map held twice, each with where it came again. Only [`Dialect::PyYaml`] lets them pass.
+    /// Keys that a map held twice, each with where it came again. The last wins. The first item of a List has the List's.
     pub repeated_keys: Vec<(Location, String)>,
     file: Arc<str>,
     root: Arc<Node>,
@@ -87,7 +87,7 @@ impl Document {
     }
 
     /// Adds this object to `objects`, or its items if it is a `List`, a `PodList` or the like.
-    fn flatten_into(self, objects: &mut Vec<Self>) -> Result<(), Error> {
+    fn flatten_into(mut self, objects: &mut Vec<Self>) -> Result<(), Error> {
         if !self.value.is_object() {
             let found = if self.value.is_array() { "a list" } else { "a single value" };
             let cause = format!("expected an object, with apiVersion and kind, but found {found}");
@@ -101,12 +101,16 @@ impl Document {
         if !items.is_array() && !items.is_null() {
             return Err(Error { location: self.locate("items"), cause: "items must be a list of objects".into() });
         }
+        // The items are made again from the tree, one by one.
+        let (kind, version) = (kind.to_owned(), self.value["apiVersion"].clone());
+        self.value = Value::Null;
         for node in self.root.field("items").and_then(|field| field.value.items()).unwrap_or_default() {
             let mut item = Self::new(&self.file, node.clone());
+            item.repeated_keys = std::mem::take(&mut self.repeated_keys);
             // The API server leaves the type out of the items of a typed list.
             if let (Some(fields), false) = (item.value.as_object_mut(), kind.is_empty()) {
-                fields.entry("kind").or_insert_with(|| kind.into());
-                fields.entry("apiVersion").or_insert_with(|| self.value["apiVersion"].clone());
+                fields.entry("kind").or_insert_with(|| kind.as_str().into());
+                fields.entry("apiVersion").or_insert_with(|| version.clone());
             }
             item.flatten_into(objects)?;
         }

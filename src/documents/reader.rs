@@ -18,6 +18,11 @@ use super::{
     tree::{Content, Field, Node},
 };
 
+/// A small map takes a hundred times its text in memory, so a file may hold this many values, and one more for every
+/// [`BYTES_PER_VALUE`] of its size. Kubernetes' objects take more than that, even as compact JSON.
+const FREE_VALUES: usize = 250_000;
+const BYTES_PER_VALUE: usize = 8;
+
 struct Reader<'a> {
     file: Arc<str>,
     dialect: Dialect,
@@ -26,6 +31,7 @@ struct Reader<'a> {
     lines_above: usize,
     anchors: HashMap<usize, Arc<Node>>,
     aliased_bytes: usize,
+    values_left: usize,
     repeated_keys: Vec<(Location, String)>,
 }
 
@@ -38,6 +44,7 @@ pub fn documents(name: &str, text: &str, dialect: Dialect) -> Result<Vec<Documen
         lines_above: 0,
         anchors: HashMap::new(),
         aliased_bytes: 0,
+        values_left: FREE_VALUES + text.len() / BYTES_PER_VALUE,
         repeated_keys: Vec::new(),
     };
     let mut roots = Vec::new();
@@ -119,6 +126,8 @@ impl Reader<'_> {
             Event::SequenceEnd | Event::MappingEnd | Event::StreamEnd => return Ok(None),
             _ => return self.node(outer),
         };
+        let crowded = || self.error(line, "the file holds too many small values for its size; split it");
+        self.values_left = self.values_left.checked_sub(1).ok_or_else(crowded)?;
         let node = Arc::new(node);
         // What has no anchor goes under 0, which no alias names.
         self.anchors.insert(anchor, node.clone());
@@ -151,9 +160,6 @@ impl Reader<'_> {
                 _ => return Err(self.error(line, "a key is null, a list or a map; put it in quotes if it is text")),
             };
             if fields.insert(name.clone(), Field { line, merged: false, value }).is_some_and(|it| !it.merged) {
-                if self.dialect == Dialect::Kubectl {
-                    return Err(self.error(line, format!("the key {name:?} is given twice; remove one of them")));
-                }
                 self.repeated_keys.push((Location { file: self.file.clone(), line: Some(line) }, name));
             }
         }

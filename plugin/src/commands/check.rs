@@ -49,6 +49,9 @@ pub struct Args {
     /// The pool to submit to. Default: the one with the object's namespace, else with its label
     #[arg(long, value_name = "POOL")]
     pool: Option<String>,
+    /// With `warn`, a field that Kubernetes 1.34 lacks is only a warning, as it must be for a newer cluster
+    #[arg(long, value_name = "MODE", default_value = "strict", value_parser = ["strict", "warn"])]
+    validate: String,
     /// Print what would be stored, and not the explanation; several objects as a List
     #[arg(short, long, value_parser = ["json", "yaml"])]
     output: Option<String>,
@@ -93,7 +96,10 @@ impl Args {
             );
         }
 
-        for one in &checked {
+        for one in &mut checked {
+            let Outcome { denials, warnings, .. } = &mut one.outcome;
+            let excused = denials.extract_if(.., |it| it.rule == preview::UNKNOWN_FIELD && self.validate == "warn");
+            warnings.extend(excused.map(|denial| denial.to_string()));
             self.report(one)?;
         }
         let admitted: Vec<_> =
@@ -169,6 +175,7 @@ fn submit<'a>(
     let (kind, metadata) = (object["kind"].text(), &object["metadata"]);
     ensure!(!kind.is_empty(), "{place}: kind is required");
     if let Some((_, meant)) = audit::KINDS.iter().find(|(_, known)| *known != kind && known.eq_ignore_ascii_case(kind))
+        && (preview::is_built_in(object) || *meant == "VirtualMachine")
     {
         bail!("{place}: there is no kind {kind:?}; did you mean {meant:?}?");
     }

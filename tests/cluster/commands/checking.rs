@@ -111,3 +111,29 @@ fn audit_previews_a_policy_on_a_namespace_that_has_no_pool_yet() {
     pool.await_ready();
     assert_eq!(admin.nodepool(format!("audit --pool {name} -o json")).items(), preview);
 }
+
+#[test]
+fn check_takes_unknown_fields_and_repeated_keys_as_kubectl_does() {
+    let lab = Lab::shared();
+    let pool = lab.pool(json!({}));
+    let alice = pool.user("alice").in_namespace(&pool.namespace);
+    let pod = |more: &str| {
+        format!(
+            "apiVersion: v1\nkind: Pod\nmetadata: {{name: a}}\nspec:\n  containers:\n  - name: a\n    image: {IMAGE}\n    {more}\n"
+        )
+    };
+    let check = |flags: &str| alice.nodepool(format!("check --pool {} -f - -o json {flags}", pool.name));
+    let create = || alice.kubectl("create --dry-run=server -f - -o json");
+
+    let misspelt = pod("resource: {limits: {cpu: 1}}");
+    create().stdin(misspelt.clone()).fails("unknown field \"spec.containers[0].resource\"");
+    check("").stdin(misspelt.clone()).fails("stdin:8: spec.containers[0].resource: Kubernetes 1.34 has no such field");
+    let warned = check("--validate warn").stdin(misspelt).outcome();
+    assert!(warned.succeeded() && warned.stderr.contains("has no such field"), "{warned:?}");
+
+    let repeated = pod("name: b");
+    assert_eq!(create().stdin(repeated.clone()).json()["spec"]["containers"][0]["name"], "b");
+    let noted = check("").stdin(repeated).outcome();
+    assert!(noted.stderr.contains("stdin:8: \"name\" is given twice, and this one wins"), "{noted:?}");
+    assert_eq!(serde_json::from_str::<Value>(&noted.ok()).unwrap()["spec"]["containers"][0]["name"], "b");
+}

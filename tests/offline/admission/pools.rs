@@ -121,3 +121,16 @@ fn a_bad_quota_is_refused_with_every_path() {
         ["invalid spec.users[0].name", "invalid spec.limits.nodes"]
     );
 }
+
+#[test]
+fn a_misspelt_limit_gets_the_nearest_name_and_a_labels_own_counter_none() {
+    let label = json!({"name": "l", "namespace": {}, "extraResources": {"licences": 1, "memories": 1}});
+    let limits = json!({"memroy": "8Gi", "CPU": 1, "licenses": 2, "memories": 1, "gpu": 1, "nvidia.com/gpu": 1});
+    let warnings = applied(&json!({"limits": limits, "maxNode": {"cpuu": 1}, "labels": [label]})).verdict.warnings;
+    let expected =
+        [("limits.CPU", "cpu"), ("limits.licenses", "licences"), ("limits.memroy", "memory"), ("maxNode.cpuu", "cpu")];
+    let said = |(path, meant)| {
+        format!("spec.{path}: limits only labels' extraResources of that name; did you mean {meant:?}?")
+    };
+    assert_eq!(warnings, expected.map(said));
+}

@@ -102,3 +102,27 @@ fn audit_finds_nothing_in_what_the_same_policy_admitted_and_all_that_a_new_one_d
     desk.set_policy(json!({"enforcement": "Warn", "allowedImages": ["quay.io"]}));
     assert_eq!(paths(&audit(&desk, &live[0])), ["spec.containers[0].image"]);
 }
+
+#[test]
+fn check_knows_a_kind_by_its_group() {
+    let desk = Desk::new(json!({}));
+    let pool = &desk.index.catalog().pool("ci").unwrap().pool;
+    for (version, kind) in [("batch.volcano.sh/v1alpha1", "Job"), ("vmoperator.vmware.com/v1alpha2", "VirtualMachine")]
+    {
+        let object = json!({"apiVersion": version, "kind": kind, "metadata": {"name": "a"}, "spec": {"tasks": []}});
+        assert!(preview::submit(&desk.index, pool, &Caller::member("bob"), &object).is_none(), "{version}");
+    }
+}
+
+#[test]
+fn check_refuses_an_unknown_field_and_the_webhook_leaves_it_to_the_server() {
+    let mut desk = Desk::new(json!({}));
+    let misspelt = with(with(pod("p"), "/spec/containers/0/resource/limits/cpu", 1), "/metadata/label/team", "a");
+    assert_eq!(paths(&submitted(&desk, &misspelt)), ["metadata.label", "spec.containers[0].resource"]);
+    let job = workload("Job", &misspelt);
+    assert_eq!(
+        paths(&submitted(&desk, &job)),
+        ["spec.template.metadata.label", "spec.template.spec.containers[0].resource"]
+    );
+    assert_eq!(desk.create("bob", job).verdict.warnings, [""; 0]);
+}

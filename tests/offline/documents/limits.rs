@@ -49,3 +49,8 @@ fn one_anchor_may_serve_thousands_of_labels_and_a_file_hold_thousands_of_objects
     assert_eq!(values(text)[0]["labels"][4999]["image"], "x");
     assert_eq!(values("---\na: 1\n".repeat(5000)).len(), 5000);
 }
+
+#[test]
+fn a_file_of_nothing_but_small_maps_is_refused_before_it_fills_the_memory() {
+    assert!(error(format!("items:\n{}", "- a: 1\n".repeat(130_000))).contains("too many small values"));
+}

@@ -53,7 +53,7 @@ fn bare_words_and_merges_mean_what_they_mean_to_kubectl_and_pyyaml() {
     words.extend(
         ["&a {k: 1, j: 1}", "&b {k: 2, i: 2}", "{<<: [*a, *b]}", "{k: 3, <<: *a}", "{<<: *a, k: 3}"].map(String::from),
     );
-    words.extend(["{'<<': 1}", "{on: 1, 7: 2}", "!!str 12", "!!int '12'"].map(String::from));
+    words.extend(["{k: 1, k: 2}", "{'<<': 1}", "{on: 1, 7: 2}", "!!str 12", "!!int '12'"].map(String::from));
     let text = words.iter().fold("spec:\n".to_owned(), |mut text, word| {
         writeln!(text, "- {word}").unwrap();
         text

@@ -107,8 +107,12 @@ fn an_error_names_file_line_and_cause() {
 }
 
 #[test]
-fn pyyaml_lets_the_last_of_a_repeated_key_win() {
-    let document = &documents::parse("f.yaml", "a: 1\nb: 2\na: 3", Dialect::PyYaml).unwrap()[0];
-    assert_eq!(document.value, json!({"a": 3, "b": 2}));
-    assert_eq!(document.repeated_keys, [(document.locate("a"), "a".to_owned())]);
+fn the_last_of_a_repeated_key_wins() {
+    for dialect in [Dialect::PyYaml, Dialect::Kubectl] {
+        let document = &documents::parse("f.yaml", "a: 1\nb: 2\na: 3", dialect).unwrap()[0];
+        assert_eq!(document.value, json!({"a": 3, "b": 2}));
+        assert_eq!(document.repeated_keys, [(document.locate("a"), "a".to_owned())]);
+    }
+    let item = &documents::read("f.yaml", b"kind: List\nitems:\n- {a: 1, a: 2}").unwrap()[0];
+    assert_eq!(item.repeated_keys, [(item.locate("a"), "a".to_owned())]);
 }
