@@ -67,12 +67,16 @@ impl Shell {
         }
     }
 
-    /// The container that a pod node's commands run in. `None` where it is the only one, which the API server picks by itself.
+    /// The container that a pod node's commands run in. `None` for a sandbox's pod whose label has gone.
     pub fn main_container(handle: &Handle) -> Option<String> {
-        let of_label = || handle.label()?.pod.as_ref()?.spec.as_ref()?.get("containers")?[0]["name"].some_text();
+        let of_label = || {
+            let label = handle.label()?;
+            let spec = pod::template::spec(&label.name, label.pod.as_ref()?, handle.pool().spec.pod_security);
+            spec["containers"][0]["name"].some_text().map(str::to_owned)
+        };
         let own = pod::main_container(&handle.object)
             .and_then(|at| handle.object["spec"]["containers"][at]["name"].some_text());
-        own.or_else(of_label).map(str::to_owned)
+        own.map(str::to_owned).or_else(of_label)
     }
 
     pub fn choose_container(&mut self, name: String) -> Result<()> {
