@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::column;
-use crate::harness::{Call, IMAGE, Lab, unique};
+use crate::harness::{Call, IMAGE, Lab, Neighbour, unique};
 
 /// The plugin, with no cluster to turn to.
 fn offline(lab: &Lab, folder: &TempDir, line: &str) -> Call {
@@ -24,7 +24,11 @@ fn check_agrees_with_the_webhook() {
     let lab = Lab::shared();
     let label =
         json!({"name": "root", "resources": {"requests": {"cpu": "20m"}}, "pod": {"image": IMAGE, "privileged": true}});
-    let pool = lab.pool(json!({"defaults": {"limits": {"memory": "64Mi"}}, "labels": [label]}));
+    // An offline check knows nothing of other webhooks.
+    let pool = lab.pool_beside(
+        Neighbour::WITHOUT_INJECTORS,
+        json!({"defaults": {"limits": {"memory": "64Mi"}}, "labels": [label]}),
+    );
     let (alice, folder) = (pool.user("alice"), TempDir::new().unwrap());
     fs::write(folder.path().join("pools.json"), pool.object().to_string()).unwrap();
 
@@ -115,7 +119,8 @@ fn audit_previews_a_policy_on_a_namespace_that_has_no_pool_yet() {
 #[test]
 fn check_takes_unknown_fields_and_repeated_keys_as_kubectl_does() {
     let lab = Lab::shared();
-    let pool = lab.pool(json!({}));
+    // The first container is compared with an offline check's.
+    let pool = lab.pool_beside(Neighbour::WITHOUT_INJECTORS, json!({}));
     let alice = pool.user("alice").in_namespace(&pool.namespace);
     let pod = |more: &str| {
         format!(

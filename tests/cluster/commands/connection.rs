@@ -97,7 +97,7 @@ fn a_server_with_no_scheme_is_plain_http_as_for_kubectl() {
                 BufReader::new(&client).lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
             drop(sender.send(head.join("\n")));
             drop(client.write_all(
-                b"HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\nno such",
+                b"HTTP/1.1 500 Internal Server Error\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\nno such",
             ));
         }
     });

@@ -7,15 +7,16 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{kubeconfig::Kubeconfigs, live_nodes};
-use crate::harness::{Call, IMAGE, Lab, eventually, installed, pod_label};
+use crate::harness::{Call, IMAGE, Lab, eventually, pod_label};
 
 fn scratch_label() -> Value {
     json!({"name": "scratch", "namespace": {}, "resources": {"requests": {"cpu": "100m", "memory": "64Mi"}}})
 }
 
+#[needs(containers)]
 #[test]
 fn a_kubeconfig_reaches_its_nodes_alone_and_dies_with_them() {
-    let Some(lab) = Lab::with_containers() else { return };
+    let lab = Lab::shared();
     let pool = lab.pool(json!({"labels": [pod_label("small"), scratch_label()]}));
     let alice = pool.user("alice");
     let ids = alice.request("small scratch small");
@@ -67,9 +68,10 @@ fn a_job_on_a_namespace_runs_here_with_its_kubeconfig() {
     assert!(live_nodes(&pool).is_empty());
 }
 
+#[needs(containers, ansible)]
 #[test]
 fn ansible_runs_a_task_from_the_inventory() {
-    let Some(lab) = Lab::with_containers() else { return };
+    let lab = Lab::shared();
     let label = json!({"name": "my-pod", "pythonPath": "/opt/python", "shellType": "sh", "pod": {"image": IMAGE}});
     let pool = lab.pool(json!({"nodeAttributes": {"zone": "a"}, "labels": [label]}));
     let (alice, home) = (pool.user("alice"), TempDir::new().unwrap());
@@ -85,13 +87,11 @@ fn ansible_runs_a_task_from_the_inventory() {
     let kubeconfig = Path::new(host["ansible_kubectl_kubeconfig"].as_str().unwrap());
     assert_eq!(fs::metadata(kubeconfig).unwrap().permissions().mode() & 0o077, 0);
 
-    if installed("ansible") {
-        fs::write(home.path().join("hosts.yaml"), plugin(&format!("inventory {id}")).ok()).unwrap();
-        // BusyBox has no Python, which every module but `raw` needs.
-        let task = Call::new("ansible -i hosts.yaml label_my_pod -m raw -a 'hostname >/tmp/by-ansible'").dir(&home);
-        task.env("KUBECONFIG", "/dev/null").env("HOME", home.path()).env("LC_ALL", "C.UTF-8").ok();
-        assert_eq!(plugin(&format!("exec {id} -- cat /tmp/by-ansible")).ok(), id);
-    }
+    fs::write(home.path().join("hosts.yaml"), plugin(&format!("inventory {id}")).ok()).unwrap();
+    // BusyBox has no Python, which every module but `raw` needs.
+    let task = Call::new("ansible -i hosts.yaml label_my_pod -m raw -a 'hostname >/tmp/by-ansible'").dir(&home);
+    task.env("KUBECONFIG", "/dev/null").env("HOME", home.path()).env("LC_ALL", "C.UTF-8").ok();
+    assert_eq!(plugin(&format!("exec {id} -- cat /tmp/by-ansible")).ok(), id);
     plugin("release --all").ok();
     assert!(!kubeconfig.exists());
 }
