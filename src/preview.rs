@@ -143,7 +143,7 @@ pub fn audit(index: &Index, pool: &Pool, live: &Value) -> Option<Outcome> {
     let mut object = live.clone();
     for map in ["labels", "annotations"] {
         if let Some(map) = object.pointer_mut(&format!("/metadata/{map}")).and_then(Value::as_object_mut) {
-            map.retain(|key, _| key == keys::LABEL || !key.starts_with(keys::PREFIX));
+            map.retain(|key, _| key == keys::LABEL || !(key.starts_with(keys::PREFIX) || key == keys::BARE));
         }
     }
     // The scheduler's choice is no part of what was submitted, and no field manager owns it.
@@ -311,8 +311,17 @@ fn leaves(steps: &[String], value: Option<&Value>, out: &mut Vec<Change>) {
         _ if step.contains(['.', '/']) || step.parse::<usize>().is_ok() => format!("{path}[{step}]"),
         _ => format!("{path}.{step}"),
     });
-    let ours =
-        ["nodepool", "schedulingGates", "runStrategy", "running", pod::DEFAULT_CONTAINER, "kubevirt.io/immediate"];
+    let ours = [
+        "nodepool",
+        "schedulingGates",
+        "runStrategy",
+        "running",
+        "kubevirt.io/immediate",
+        keys::BARE,
+        pod::DEFAULT_CONTAINER,
+        pod::DO_NOT_DISRUPT,
+        pod::SAFE_TO_EVICT,
+    ];
     let bookkeeping = steps.iter().any(|step| ours.iter().any(|mark| step.starts_with(mark)));
     out.push(Change { path, value: value.cloned(), bookkeeping });
 }

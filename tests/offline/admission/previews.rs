@@ -1,6 +1,9 @@
 //! `check`, `audit` and the warnings on pod templates.
 
-use nodepool::preview::{self, Caller, Outcome};
+use nodepool::{
+    ask::Ask,
+    preview::{self, Caller, Outcome},
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -125,4 +128,15 @@ fn check_refuses_an_unknown_field_and_the_webhook_leaves_it_to_the_server() {
         ["spec.template.metadata.label", "spec.template.spec.containers[0].resource"]
     );
     assert_eq!(desk.create("bob", job).verdict.warnings, [""; 0]);
+}
+
+#[test]
+fn audit_finds_no_change_in_a_pod_that_the_plugin_asked_for() {
+    let mut desk = Desk::new(json!({"defaults": {"requests": {"cpu": "1"}}}));
+    let pool = desk.index.catalog().pool("ci").unwrap().pool.clone();
+    let asked =
+        Ask { request_id: "job".into(), size: 1, ..Ask::default() }.object(pool.label("dind").unwrap(), "ci", "a");
+    let live = opened(desk.create("alice", asked).allowed());
+    let outcome = preview::audit(&preview::enforcing(desk.index.catalog()), &pool, &live).unwrap();
+    assert!(outcome.denials.is_empty() && outcome.changes.is_empty(), "{outcome:?}");
 }

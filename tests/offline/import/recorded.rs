@@ -104,7 +104,11 @@ fn comparable(pod: &Value) -> Value {
     }
     spec.as_object_mut().unwrap().retain(|key, value| !value.is_blank() && key != "schedulingGates");
     let foreign = |map: &Value| -> Value {
-        let ours = |key: &str| key.starts_with(keys::PREFIX) || key == "kubectl.kubernetes.io/default-container";
+        let ours = |key: &str| {
+            key.starts_with(keys::PREFIX)
+                || ["kubectl.kubernetes.io/default-container", nodepool::kinds::pod::DO_NOT_DISRUPT, keys::BARE]
+                    .contains(&key)
+        };
         map.entries().filter(|(key, _)| !ours(key)).map(|(key, value)| (key, value.clone())).collect()
     };
     json!({"labels": foreign(&pod["metadata"]["labels"]), "annotations": foreign(&pod["metadata"]["annotations"]), "spec": spec})
