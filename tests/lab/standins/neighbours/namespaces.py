@@ -27,7 +27,9 @@ def hook(client: Client) -> Hook:
         pool = find_pool(client, labels(namespace)[POOL])
         wanted = dig(pool, "metadata", "annotations").get(WANTED, "")
         labels(namespace).update(pair.split("=") for pair in wanted.split(",") if pair)
-        labels(namespace)["lab.test/crowded"] = "true"
+        # This is how `lab up` sees that the webhook is in force.
+        if request["dryRun"] and pool is None:
+            labels(namespace)["lab.test/crowded"] = "true"
 
     settings = {
         "rules": [NEW_PODS | {"resources": ["namespaces"], "operations": ["CREATE", "UPDATE"]}],

@@ -117,7 +117,9 @@ def hooks(client: Client, namespaces: Sequence[str]) -> Iterator[Hook]:
     """For the namespaces that carry the label, and for those named."""
     admission = Admission(client)
     selectors = {"labelled": labelled("lab.test/scc", "enabled")}
-    selectors |= {name: labelled("kubernetes.io/metadata.name", name) for name in namespaces}
+    if namespaces:
+        named = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": namespaces}
+        selectors["named"] = {"matchExpressions": [named]}
     for scope, selector in selectors.items():
         settings = {"namespaceSelector": selector}
         yield Hook(f"0-scc-defaults-{scope}", admission.mutate, settings | {"reinvocationPolicy": "IfNeeded"})
