@@ -43,6 +43,19 @@ fn every_promise_holds_in_every_history() {
     });
 }
 
+#[test]
+#[ignore = "for comparing two commits: a change that is to alter no decision must leave the digest as it is"]
+fn print_a_digest_of_every_step() {
+    let digest = seeds().fold(String::new(), |digest, seed| {
+        let mut history = History::new(seed, None);
+        history.trace = Some(vec![digest]);
+        assert!(history.run().is_ok(), "history {seed}");
+        let objects = history.cluster.objects.values().map(|object| object.value.to_string());
+        nodepool::names::digest(&history.trace.unwrap().into_iter().chain(objects).collect::<String>())
+    });
+    println!("digest of the histories {:?}: {digest}", seeds());
+}
+
 #[track_caller]
 fn assert_gives_out_too_much(lapse: Lapse) {
     let is_harm = |breach: &_| matches!(breach, Breach::OverLimit(..) | Breach::TwoHolders(_) | Breach::ServedTwice(_));
