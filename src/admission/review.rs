@@ -187,7 +187,10 @@ impl Verdict {
         let mut response = json!({"uid": uid, "allowed": self.denials.is_empty()});
         if let Some(first) = self.denials.first() {
             let (code, reason) = if first.rule == super::INVALID { (400, "BadRequest") } else { (403, "Forbidden") };
-            response["status"] = json!({"code": code, "reason": reason, "message": self.message()});
+            // A client tells denials apart by these, and not by their wording.
+            let causes = self.denials.iter().take(MAX_SHOWN).map(|it| json!({"reason": it.rule, "field": it.path}));
+            let details = json!({"causes": causes.collect::<Vec<_>>()});
+            response["status"] = json!({"code": code, "reason": reason, "message": self.message(), "details": details});
         } else if !self.patch.is_empty() {
             response["patchType"] = "JSONPatch".into();
             response["patch"] = BASE64_STANDARD.encode(to_text(&self.patch)).into();
