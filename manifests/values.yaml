@@ -15,6 +15,18 @@ topologySpreadConstraints: []
 podLabels: {}
 podAnnotations: {}
 
+# Who may read Pools and PoolQuotas, as every user of a pool must: [{kind: Group, name: developers}]. Unset, an upgrade
+# keeps those who may now, and a new install or `helm template` takes the group system:authenticated.
+viewers: null
+
+# For a control plane that cannot reach pods' addresses, as on EKS with an overlay network. Each replica then takes a
+# machine of its own, on which both ports must be free.
+hostNetwork: false
+ports: {https: 8443, metrics: 8080}
+# With hostNetwork: the address ranges that the keeper's calls to cluster nodes come from. With none, any address may
+# ask a cluster's members how far their set-up has come.
+keeperRanges: []
+
 # More variables, as in a container. docs/operating.md lists the webhook's.
 env: []
 

@@ -1,4 +1,4 @@
-# What `kubectl nodepool version` reads, as any user.
+# What `kubectl nodepool version` reads, as any viewer.
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: nodepool-version, namespace: nodepool-system}

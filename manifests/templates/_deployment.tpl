@@ -16,6 +16,24 @@
 {{- with get $values $key }}{{ $_ = set $template.spec $key . }}{{ end }}
 {{- end }}
 
+{{- range $port := $container.ports }}
+{{- $number := get ($values.ports | default dict) $port.name | default $port.containerPort | int }}
+{{- if ne $number (int $port.containerPort) }}
+{{- $_ = set $port "containerPort" $number }}
+{{- $variable := get (dict "https" "NODEPOOL_LISTEN" "metrics" "NODEPOOL_HEALTH_LISTEN") $port.name }}
+{{- $_ = set $container "env" (append $container.env (dict "name" $variable "value" (printf "[::]:%d" $number))) }}
+{{- end }}
+{{- end }}
+
+{{- if $values.hostNetwork }}
+{{- $_ = set $template.spec "hostNetwork" true }}
+{{- $_ = set $template.spec "dnsPolicy" "ClusterFirstWithHostNet" }}
+{{- /* A new replica cannot start beside an old one that has its ports, and there may be no spare machine. */}}
+{{- $_ = set $deployment.spec.strategy "rollingUpdate" (dict "maxUnavailable" 1 "maxSurge" 0) }}
+{{- $ranges := $values.keeperRanges | default (list "0.0.0.0/0") | join "," }}
+{{- $_ = set $container "env" (append $container.env (dict "name" "NODEPOOL_KEEPER_RANGES" "value" $ranges)) }}
+{{- end }}
+
 {{- with $values.tls.secretName }}
 {{- $_ = set $template.spec "volumes" (list (dict "name" "tls" "secret" (dict "secretName" .))) }}
 {{- $_ = set $container "volumeMounts" (list (dict "name" "tls" "mountPath" "/tls" "readOnly" true)) }}

@@ -29,7 +29,6 @@ use clap::Parser;
 use nodepool::catalog::{Accounts, Catalog};
 use options::{LogFormat, Options};
 use tokio::{
-    net::TcpListener,
     runtime,
     signal::unix::{SignalKind, signal},
 };
@@ -96,11 +95,7 @@ fn start_logging(options: &Options) {
 
 async fn run(options: Options, large_reviews: runtime::Handle) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let reviews =
-        TcpListener::bind(options.listen).await.with_context(|| format!("listening on {}", options.listen))?;
-    let probes = TcpListener::bind(options.health_listen)
-        .await
-        .with_context(|| format!("listening on {}", options.health_listen))?;
+    let (reviews, probes) = (serve::listen(options.listen)?, serve::listen(options.health_listen)?);
     let config = kube::Config::infer().await.context("finding the cluster; run in a pod, or set KUBECONFIG")?;
 
     let mut catalog = Catalog::default();

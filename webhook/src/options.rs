@@ -10,11 +10,11 @@ use tracing::level_filters::LevelFilter;
 #[derive(Parser)]
 #[command(version)]
 pub struct Options {
-    /// Where to answer admission reviews, over TLS.
-    #[arg(long, env = "NODEPOOL_LISTEN", default_value = "0.0.0.0:8443")]
+    /// Where to answer admission reviews, over TLS. [::] means IPv6 and IPv4, or whichever there is.
+    #[arg(long, env = "NODEPOOL_LISTEN", default_value = "[::]:8443")]
     pub listen: SocketAddr,
     /// Where to answer /healthz, /readyz and /metrics, in plain HTTP.
-    #[arg(long, env = "NODEPOOL_HEALTH_LISTEN", default_value = "0.0.0.0:8080")]
+    #[arg(long, env = "NODEPOOL_HEALTH_LISTEN", default_value = "[::]:8080")]
     pub health_listen: SocketAddr,
     /// The namespace that nodepool is installed in.
     #[arg(long, env = "NODEPOOL_NAMESPACE", default_value = "nodepool-system")]
@@ -31,6 +31,9 @@ pub struct Options {
     /// The user names of KubeVirt's and CDI's controllers, whose pods are charged to their VM.
     #[arg(long = "kubevirt-account", env = "NODEPOOL_KUBEVIRT_ACCOUNTS", value_name = "USER", value_delimiter = ',', default_values = KUBEVIRT_ACCOUNTS)]
     pub kubevirt_accounts: Vec<String>,
+    /// On the host's network: an address range that the keeper's calls to cluster nodes come from.
+    #[arg(long = "keeper-range", env = "NODEPOOL_KEEPER_RANGES", value_name = "CIDR", value_delimiter = ',')]
+    pub keeper_ranges: Vec<ipnet::IpNet>,
     /// How long to go on answering after SIGTERM.
     #[arg(long, env = "NODEPOOL_DRAIN", default_value = "5s", value_name = "DURATION")]
     pub drain: Span,

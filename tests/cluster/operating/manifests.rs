@@ -64,6 +64,23 @@ fn the_charts_values_reach_the_deployment() {
 }
 
 #[test]
+fn on_the_hosts_network_the_chart_minds_ports_dns_the_rollout_and_pod_security() {
+    let _lab = Lab::shared();
+    let all = objects(&helm_template("--set image=a,hostNetwork=true,ports.https=10260").ok());
+    let of_kind = |kind: &str| all.iter().find(|object| object["kind"] == kind).unwrap();
+    let spec = &of_kind("Deployment")["spec"];
+    let (pod, container) = (&spec["template"]["spec"], &spec["template"]["spec"]["containers"][0]);
+    assert_eq!((&pod["hostNetwork"], pod["dnsPolicy"].text()), (&json!(true), "ClusterFirstWithHostNet"));
+    assert_eq!(spec["strategy"]["rollingUpdate"], json!({"maxUnavailable": 1, "maxSurge": 0}));
+    let ports = json!([{"name": "https", "containerPort": 10260}, {"name": "metrics", "containerPort": 8080}]);
+    assert_eq!(container["ports"], ports);
+    for (name, value) in [("NODEPOOL_LISTEN", "[::]:10260"), ("NODEPOOL_KEEPER_RANGES", "0.0.0.0/0")] {
+        assert!(container["env"].items().contains(&json!({"name": name, "value": value})), "{container}");
+    }
+    assert_eq!(of_kind("Namespace").label("pod-security.kubernetes.io/enforce"), Some("privileged"));
+}
+
+#[test]
 fn no_pod_of_ours_asks_for_a_user_id() {
     let _lab = Lab::shared();
     let all = objects(&Call::new("helm template nodepool manifests --set image=a").dir(CHECKOUT).ok());

@@ -9,13 +9,14 @@ mod monitoring;
 mod policies;
 mod removal;
 mod upgrade;
+mod viewers;
 
 use std::env;
 
 use nodepool::documents;
 use serde_json::{Value, json};
 
-use crate::harness::{Actor, IMAGE, Lab, eventually};
+use crate::harness::{Actor, Applied, IMAGE, Lab, eventually, unique};
 
 const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -27,6 +28,33 @@ fn objects(yaml: &str) -> Vec<Value> {
 fn plain_pod(name: &str) -> Value {
     let spec = json!({"terminationGracePeriodSeconds": 1, "containers": [{"name": "main", "image": IMAGE}]});
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})
+}
+
+/// What [`refuse`] answers.
+const REFUSED: &str = "not in this cluster";
+
+/// Another party's admission policy, which soon refuses to create or update what the CEL expression `when` matches.
+fn refuse(lab: &Lab, group: &str, resources: &[&str], when: &str) -> [Applied; 2] {
+    let name = unique("refusal");
+    let rule =
+        json!({"apiGroups": [group], "apiVersions": ["*"], "resources": resources, "operations": ["CREATE", "UPDATE"]});
+    policy(
+        lab,
+        &name,
+        &json!({
+            "matchConstraints": {"resourceRules": [rule]},
+            "validations": [{"expression": format!("!({when})"), "message": REFUSED, "reason": "Forbidden"}],
+        }),
+    )
+}
+
+/// A ValidatingAdmissionPolicy and its binding.
+fn policy(lab: &Lab, name: &str, spec: &Value) -> [Applied; 2] {
+    let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+    [("ValidatingAdmissionPolicy", spec), ("ValidatingAdmissionPolicyBinding", &binding)].map(|(kind, spec)| {
+        let version = "admissionregistration.k8s.io/v1";
+        lab.apply(&json!({"apiVersion": version, "kind": kind, "metadata": {"name": name}, "spec": spec}))
+    })
 }
 
 /// The whole lab, unless it is the light one, whose webhook is no Deployment.

@@ -2,7 +2,10 @@ use nodepool::{json::Json, keys};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{CHECKOUT, await_replicas, certificates::make_pair, install, plain_pod, whole_lab};
+use super::{
+    CHECKOUT, REFUSED, await_replicas, certificates::make_pair, install, plain_pod, refuse, viewers::may_view,
+    whole_lab,
+};
 use crate::harness::{Actor, Applied, Call, IMAGE, Lab, TestPool, eventually, pod_label, unique};
 
 const LEVEL: &str = "pod-security.kubernetes.io/enforce";
@@ -125,6 +128,36 @@ fn with_the_keeper_down(lab: &Lab) {
     assert!(lab.user("nobody", &[]).nodepool("version").outcome().stderr.contains("not installed"));
 }
 
+/// A new install on a cluster that, like GKE, allows no binding to everyone, and that refuses the webhook's pods.
+fn where_the_cluster_refuses(lab: &Lab) {
+    let admin = lab.admin();
+    let everyone = "object.?subjects.orValue([]).exists(it, it.name == 'system:authenticated')";
+    let bindings = refuse(lab, "rbac.authorization.k8s.io", &["clusterrolebindings", "rolebindings"], everyone);
+    let pods = refuse(lab, "", &["pods"], "request.namespace == 'nodepool-system'");
+    let trial = "create clusterrolebinding trial --clusterrole=view --group=system:authenticated --dry-run=server";
+    eventually("the rule is in force", || !admin.kubectl(trial).outcome().succeeded());
+    admin.nodepool(install()).fails("name the pools' users with --viewers");
+
+    let mut waiting = admin.nodepool(format!("{} --viewers staff", install())).start();
+    waiting.await_output("ReplicaFailure");
+    assert!(waiting.stderr().contains(REFUSED), "{}", waiting.stderr());
+    let diagnosis = admin.nodepool("doctor").outcome().stdout;
+    assert!(diagnosis.contains("FAIL  replicas      the webhook's pods cannot be created"), "{diagnosis}");
+    drop(pods);
+    waiting.finish().ok();
+
+    // An upgrade that widened the viewers would be refused here.
+    admin.nodepool(install()).ok();
+    let (ann, stranger) = (lab.user("ann", &["staff"]), lab.user("stranger", &[]));
+    assert!(may_view(&ann) && !may_view(&stranger));
+    assert!(ann.nodepool("version").ok().contains("Server:"));
+    drop(bindings);
+    admin.kubectl("delete clusterrolebinding nodepool-viewer").ok();
+    let upgrade = admin.nodepool(install()).outcome();
+    assert!(upgrade.succeeded() && upgrade.stderr.contains("--viewers") && !may_view(&stranger), "{upgrade:?}");
+    admin.nodepool("uninstall --yes").ok();
+}
+
 /// Loads the image that `make dist` would make, since the lab's has no plugin for the chart's hook to run.
 fn load_full_image() -> String {
     let (folder, image) = (TempDir::new().unwrap(), format!("localhost/{}:test", unique("nodepool")));
@@ -133,7 +166,7 @@ fn load_full_image() -> String {
     image
 }
 
-/// With a mounted certificate, and the release in nodepool's own namespace, which Helm does not delete.
+/// On the host's network, with a mounted certificate, and the release in nodepool's own namespace, which Helm does not delete.
 fn with_helm(lab: &Lab, image: &str) {
     let (admin, folder) = (lab.admin().in_namespace("nodepool-system"), TempDir::new().unwrap());
     make_pair(folder.path(), "tls");
@@ -142,13 +175,27 @@ fn with_helm(lab: &Lab, image: &str) {
         .kubectl("create secret generic issued --from-file=tls.crt --from-file=tls.key --from-file=ca.crt=tls.crt")
         .dir(&folder)
         .ok();
-    let helm = |line: &str| Call::new(format!("helm -n nodepool-system {line}")).dir(CHECKOUT).ok();
-    helm(&format!("install nodepool manifests --wait --set image={image},tls.secretName=issued"));
+    let helm = |line: &str| Call::new(format!("helm -n nodepool-system {line}")).dir(CHECKOUT);
+    // The lab has one machine, so a rollout that needed a spare one would never end.
+    let release = format!(
+        "upgrade --install nodepool manifests --wait --set image={image},tls.secretName=issued \
+         --set hostNetwork=true,replicas=1,ports.https=10260,ports.metrics=10261"
+    );
+    let level = |level| admin.kubectl(format!("label namespace nodepool-system --overwrite {LEVEL}={level}")).ok();
+    level("baseline");
+    helm(&release).fails("Pod Security baseline forbids hostNetwork");
+    level("privileged");
+    helm(&format!("{release} --set viewers[0].kind=Group,viewers[0].name=staff")).ok();
+    helm(&format!("{release} --set podLabels.upgraded=yes")).ok();
+    assert!(may_view(&lab.user("ann", &["staff"])) && !may_view(&lab.user("stranger", &[])));
+    helm(&format!("{release} --set podLabels.upgraded=yes,viewers[0].kind=Group,viewers[0].name=system:authenticated"))
+        .ok();
     eventually("doctor finds nothing wrong", || admin.nodepool("doctor").outcome().succeeded());
+    assert!(admin.nodepool("doctor").ok().contains("the certificate lasts until"), "it is asked on its own port");
     admin.nodepool(install()).fails("helm upgrade");
 
     let scene = Scene::set(lab);
-    helm("uninstall nodepool");
+    helm("uninstall nodepool").ok();
     scene.assert_cleared(&lab.admin());
     let left = admin.kubectl("get secrets,leases,deployments,services,jobs,roles,rolebindings -o name").ok();
     assert_eq!(left, "secret/issued");
@@ -162,5 +209,6 @@ fn uninstall_and_helms_leave_no_gate_finalizer_webhook_or_relaxed_namespace() {
     let Some((lab, image)) = whole_lab().zip(image) else { return };
     let _restore = Restore::note(&lab.admin());
     with_the_keeper_down(&lab);
+    where_the_cluster_refuses(&lab);
     with_helm(&lab, &image);
 }

@@ -2,6 +2,7 @@
 
 mod body;
 mod crowd;
+mod listen;
 mod pace;
 mod reviews;
 pub mod status;
@@ -15,6 +16,7 @@ use hyper::{
     service::{Service, service_fn},
 };
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
+pub use listen::listen;
 use pace::{EXCHANGE, Paced};
 use tokio::{
     net::{TcpListener, TcpStream},

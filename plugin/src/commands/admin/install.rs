@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep};
 use super::{
     init,
     manifests::{self, NAMESPACE},
-    replicas,
+    replicas, viewers,
 };
 use crate::{
     cluster::{Cluster, Flags, Url},
@@ -27,6 +27,9 @@ use crate::{
   # Install, with a starter pool that you may use at once
   kubectl nodepool install --image registry.example.com/nodepool-webhook:0.1.0 --example
 
+  # Let only two groups see the pools
+  kubectl nodepool install --image registry.example.com/nodepool-webhook:0.1.0 --viewers developers,ci
+
   # Print the manifests instead
   kubectl nodepool install --image registry.example.com/nodepool-webhook:0.1.0 --dry-run")]
 pub struct Args {
@@ -36,6 +39,10 @@ pub struct Args {
     /// Also create the starter pool, with you among its users
     #[arg(long)]
     example: bool,
+    /// Who may read Pools and PoolQuotas, as every user of a pool must: user:NAME, or group:NAME or just NAME for a
+    /// group. Default: those who may now, or in a new install and with --dry-run the group system:authenticated
+    #[arg(long, value_name = "WHO", value_delimiter = ',', value_parser = nodepool::import::subject)]
+    viewers: Vec<Subject>,
     /// Print the objects and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -50,6 +57,9 @@ pub struct Args {
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<()> {
         let mut objects = with_image(self.image.as_deref())?;
+        if !self.viewers.is_empty() {
+            viewers::set(&mut objects, &self.viewers);
+        }
         if self.dry_run {
             objects.extend(self.example.then(init::starter).transpose()?);
             return console::print(match self.output.as_deref() {
@@ -63,6 +73,9 @@ impl Args {
         let running = running.context("installing takes a cluster admin")?;
         if let Some(release) = running.as_ref().and_then(manifests::helm_release) {
             bail!("nodepool is managed here by the Helm release {release:?}; change it with `helm upgrade`");
+        }
+        if self.viewers.is_empty() {
+            viewers::keep(&cluster, &mut objects, running.is_some()).await?;
         }
         for object in &objects {
             // Applying to what an uninstall is still removing would succeed, and be lost.
@@ -104,7 +117,14 @@ fn with_image(image: Option<&str>) -> Result<Vec<Value>> {
 
 async fn apply(cluster: &Cluster, object: &Value) -> Result<Value> {
     let what = || format!("cannot apply the {} {}", object["kind"].text(), object["metadata"]["name"]);
-    cluster.apply(object).await.with_context(what)
+    match cluster.apply(object).await {
+        Err(error) if viewers::binds_everyone(object) && !error.is_passing() => bail!(
+            "{}: {error}\nIf this cluster allows no binding to {}, name the pools' users with --viewers",
+            what(),
+            viewers::EVERYONE
+        ),
+        answer => answer.with_context(what),
+    }
 }
 
 /// Repeats `check` until it passes; its error says what is still missing.
@@ -114,6 +134,7 @@ async fn until(deadline: Instant, check: impl AsyncFn() -> Result<()>) -> Result
         match check().await {
             Ok(()) => return Ok(()),
             Err(error) if Instant::now() > deadline => return Err(error.context("gave up waiting")),
+            Err(error) if error.is::<replicas::Refused>() => progress.log(&error.to_string()),
             Err(error) => progress.show(&format!("{error:#}")),
         }
         sleep(Duration::from_millis(250)).await;
@@ -127,6 +148,9 @@ async fn rolled_out(cluster: &Cluster) -> Result<()> {
         ["replicas", "updatedReplicas", "availableReplicas"].iter().all(|count| status[count] == *wanted);
     if counts_match && status["observedGeneration"] == live["metadata"]["generation"] {
         return Ok(());
+    }
+    if let Some(refused) = replicas::refusal(&live) {
+        return Err(refused.into());
     }
     let pods = replicas::list(cluster).await?;
     let why = pods.iter().find_map(replicas::obstacle).map(|why| format!(" ({why})")).unwrap_or_default();

@@ -8,6 +8,7 @@ mod manifests;
 mod replicas;
 mod uninstall;
 mod version;
+mod viewers;
 
 use anyhow::Result;
 

@@ -15,6 +15,20 @@ pub async fn list(cluster: &Cluster) -> Answer<Vec<Value>> {
     Ok(pods)
 }
 
+/// Why the Deployment's pods are not even created, such as a quota or another admission step.
+#[derive(Debug, thiserror::Error)]
+#[error("the webhook's pods cannot be created (ReplicaFailure): {0}")]
+pub struct Refused(String);
+
+/// What a Deployment's `ReplicaFailure` condition says, if it has one.
+pub fn refusal(deployment: &Value) -> Option<Refused> {
+    let mut conditions = deployment["status"]["conditions"].items().iter();
+    let failure = conditions.find(|it| it["type"] == "ReplicaFailure" && it["status"] == "True")?;
+    // Each try names another pod, which would make the same cause look new.
+    let message = failure["message"].text();
+    Some(Refused(message.split_once("is forbidden: ").map_or(message, |(_, cause)| cause).to_owned()))
+}
+
 /// Why a replica does not serve, if it does not.
 pub fn obstacle(pod: &Value) -> Option<String> {
     let condition = |kind: &str| pod["status"]["conditions"].items().iter().find(|it| it["type"] == kind);
@@ -33,7 +47,10 @@ pub struct Scrape(String);
 
 impl Scrape {
     pub async fn of(cluster: &Cluster, pod: &Value) -> anyhow::Result<Self> {
-        let url = Url::core("Pod", NAMESPACE).join(&format!("{}:8080", name(pod))).join("proxy").join("metrics");
+        let ports = pod["spec"]["containers"].items().iter().flat_map(|container| container["ports"].items());
+        let port = ports.filter(|it| it["name"] == "metrics").find_map(|it| it["containerPort"].as_u64());
+        let target = format!("{}:{}", name(pod), port.unwrap_or(8080));
+        let url = Url::core("Pod", NAMESPACE).join(&target).join("proxy").join("metrics");
         let body = cluster.stream(&url).await?.collect().await?.to_bytes();
         Ok(Self(String::from_utf8_lossy(&body).into_owned()))
     }

@@ -104,7 +104,12 @@ pub async fn replicas(cluster: &Cluster) -> Result<Report> {
     let obstacles: Vec<_> = pods.iter().filter_map(replicas::obstacle).collect();
     let ready = pods.len() - obstacles.len();
     let scale = format!("kubectl -n {NAMESPACE} scale deployment {WEBHOOK} --replicas=2");
+    let refused = find(cluster, &manifests::deployment()).await?.as_ref().and_then(replicas::refusal);
+    let status = if ready == 0 { Status::Failed } else { Status::Warning };
     match pods.len() {
+        _ if let Some(refused) = refused => {
+            report.add(status, refused.to_string(), format!("exempt the namespace {NAMESPACE} from that rule"));
+        }
         0 => report.fail(
             "the webhook has no pod, so nothing can start in any pool",
             format!("`{scale}`; if it wants two already, see `kubectl -n {NAMESPACE} get events`"),
@@ -113,7 +118,6 @@ pub async fn replicas(cluster: &Cluster) -> Result<Report> {
         _ => {}
     }
     for obstacle in obstacles {
-        let status = if ready == 0 { Status::Failed } else { Status::Warning };
         report.add(status, obstacle, format!("see `kubectl -n {NAMESPACE} describe pods` and `{LOGS}`"));
     }
     let installed = version::installed(cluster).await.ok();
@@ -147,7 +151,7 @@ pub async fn certificates(cluster: &Cluster) -> Result<Report> {
             Err(error) => report.add(
                 Status::Skipped,
                 format!("cannot ask {pod} about its certificate: {error:#}"),
-                "let the API server reach port 8080 of the webhook's pods",
+                "let the API server reach the metrics port of the webhook's pods, 8080 by default",
             ),
             Ok(None) => report.fail(format!("{pod} has no usable certificate"), &renew),
             Ok(Some(at)) if at <= now => report.fail(format!("the certificate of {pod} expired at {at}"), &renew),
