@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, path::PathBuf};
 
 use clap::{Parser, ValueEnum};
-use nodepool::{Span, catalog::KUBEVIRT_ACCOUNTS};
+use nodepool::{Span, catalog::Accounts};
 use tracing::level_filters::LevelFilter;
 
 /// The nodepool admission webhook and keeper.
@@ -29,7 +29,7 @@ pub struct Options {
     #[arg(long, env = "NODEPOOL_CERT_LIFETIME", default_value = "365d", value_name = "DURATION", value_parser = lifetime)]
     pub cert_lifetime: Span,
     /// The user names of KubeVirt's and CDI's controllers, whose pods are charged to their VM.
-    #[arg(long = "kubevirt-account", env = "NODEPOOL_KUBEVIRT_ACCOUNTS", value_name = "USER", value_delimiter = ',', default_values = KUBEVIRT_ACCOUNTS)]
+    #[arg(long = "kubevirt-account", env = "NODEPOOL_KUBEVIRT_ACCOUNTS", value_name = "USER", value_delimiter = ',', default_values_t = Accounts::default().kubevirt)]
     pub kubevirt_accounts: Vec<String>,
     /// On the host's network: an address range that the keeper's calls to cluster nodes come from.
     #[arg(long = "keeper-range", env = "NODEPOOL_KEEPER_RANGES", value_name = "CIDR", value_delimiter = ',')]

@@ -2,8 +2,10 @@
 
 mod certificates;
 mod dashboard;
+mod diagnosis;
 mod doctor;
 mod examples;
+mod launches;
 mod manifests;
 mod monitoring;
 mod policies;

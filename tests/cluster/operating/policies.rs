@@ -60,7 +60,7 @@ fn bind(lab: &Lab, user: &Actor, role: &str) -> Applied {
 }
 
 /// Lets a user read pods, and use one more verb on `resource`, in every namespace.
-fn grant(lab: &Lab, user: &Actor, verb: &str, resource: &str) -> [Applied; 2] {
+pub fn grant(lab: &Lab, user: &Actor, verb: &str, resource: &str) -> [Applied; 2] {
     let name = unique("granted");
     let rules = json!([
         {"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]},

@@ -3,7 +3,11 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{
-    CHECKOUT, REFUSED, await_replicas, certificates::make_pair, install, plain_pod, refuse, viewers::may_view,
+    CHECKOUT, REFUSED, await_replicas,
+    certificates::make_pair,
+    doctor::{assert_found, findings_of},
+    install, plain_pod, refuse,
+    viewers::may_view,
     whole_lab,
 };
 use crate::harness::{Actor, Applied, Call, IMAGE, Lab, TestPool, eventually, pod_label, unique};
@@ -151,6 +155,8 @@ fn where_the_cluster_refuses(lab: &Lab) {
     let (ann, stranger) = (lab.user("ann", &["staff"]), lab.user("stranger", &[]));
     assert!(may_view(&ann) && !may_view(&stranger));
     assert!(ann.nodepool("version").ok().contains("Server:"));
+    let pool = lab.pool(json!({"labels": [pod_label("small")]}));
+    assert_found(&findings_of(&admin, ""), "rbac", "warning", &[&pool.name, "is no viewer", "--viewers"]);
     drop(bindings);
     admin.kubectl("delete clusterrolebinding nodepool-viewer").ok();
     let upgrade = admin.nodepool(install()).outcome();

@@ -11,7 +11,10 @@ use nodepool::{
 };
 use serde_json::{Value, json};
 
-use super::Report;
+use super::{
+    Report,
+    rights::{administer, may},
+};
 use crate::{
     cluster::{Answer, Cluster, Url},
     commands::admin::manifests::{NAMESPACE, RBAC, WEBHOOK, name},
@@ -47,6 +50,7 @@ pub async fn risks(site: &Site) -> Result<Report> {
     // With no labels a pool has no nodes to keep apart, and its namespace is under plain RBAC by design.
     for pool in site.pools.iter().filter(|pool| !pool.spec.labels.is_empty() && !pool.is_deleting()) {
         open_privilege(pool, &mut report);
+        blind_users(&site.cluster, pool, &mut report).await?;
         let subjects = subjects(&site.cluster, pool).await?;
         let found = stream::iter(&subjects).map(|subject| abilities(&site.cluster, pool, subject));
         for (subject, abilities) in subjects.iter().zip(found.buffered(2).try_collect::<Vec<_>>().await?) {
@@ -62,6 +66,20 @@ pub async fn risks(site: &Site) -> Result<Report> {
         }
     }
     Ok(report.or_ok("nobody who uses a pool, or is bound in its namespace, can reach past admission"))
+}
+
+/// The plugin starts by reading the Pools, so it works only for the install's viewers.
+async fn blind_users(cluster: &Cluster, pool: &Pool, report: &mut Report) -> Answer<()> {
+    let right = json!({"verb": "list", "group": keys::GROUP, "resource": "pools"});
+    for subject in pool.spec.users.iter().chain(&pool.spec.admins) {
+        if !may(cluster, subject, &right).await? {
+            report.warn(
+                format!("pool {:?} names {subject}, who is no viewer and so cannot use the plugin", pool.name()),
+                "unless a group of theirs is one, add them with `kubectl nodepool install --viewers` or the chart's `viewers`",
+            );
+        }
+    }
+    Ok(())
 }
 
 fn open_privilege(pool: &Pool, report: &mut Report) {
@@ -96,9 +114,7 @@ async fn subjects(cluster: &Cluster, pool: &Pool) -> Answer<Vec<Subject>> {
 }
 
 async fn abilities(cluster: &Cluster, pool: &Pool, subject: &Subject) -> Answer<Vec<&'static str>> {
-    let administer =
-        json!({"namespace": pool.namespace(), "verb": "administer", "group": keys::GROUP, "resource": "nodes"});
-    if may(cluster, subject, &administer).await? {
+    if may(cluster, subject, &administer(pool)).await? {
         return Ok(Vec::new());
     }
     let rights = risky_rights(pool.namespace());
@@ -107,20 +123,4 @@ async fn abilities(cluster: &Cluster, pool: &Pool, subject: &Subject) -> Answer<
         rights.iter().zip(answers).filter(|(_, allowed)| *allowed).map(|(it, _)| it.1).collect();
     abilities.dedup();
     Ok(abilities)
-}
-
-async fn may(cluster: &Cluster, subject: &Subject, right: &Value) -> Answer<bool> {
-    let (name, namespace) = (&subject.name, &subject.namespace);
-    let (user, mut groups) = match subject.kind {
-        SubjectKind::User => (name.clone(), Vec::new()),
-        SubjectKind::Group => (String::new(), vec![name.clone()]),
-        SubjectKind::ServiceAccount => (
-            format!("system:serviceaccount:{namespace}:{name}"),
-            vec!["system:serviceaccounts".into(), format!("system:serviceaccounts:{namespace}")],
-        ),
-    };
-    groups.push("system:authenticated".into());
-    let spec = json!({"user": user, "groups": groups, "resourceAttributes": right});
-    let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec});
-    Ok(cluster.create(&Url::collection_of(&review), &review).await?["status"]["allowed"] == true)
 }

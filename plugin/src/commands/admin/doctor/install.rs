@@ -9,7 +9,7 @@ use nodepool::{Span, json::Json};
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
-use super::{LOGS, Report, Status};
+use super::{LOGS, REINSTALL, Report, Status};
 use crate::{
     cluster::{Answer, Cluster, Url},
     commands::admin::{
@@ -20,7 +20,6 @@ use crate::{
     nodes::CONCURRENCY,
 };
 
-const REINSTALL: &str = "run `kubectl nodepool install --image IMAGE` again, or `helm upgrade` if Helm installed it";
 /// Our own certificates and cert-manager's are by default replaced weeks before this.
 const EXPIRY_NOTICE: Span = Span::hours(7 * 24);
 /// The keeper renews its Lease every two seconds.

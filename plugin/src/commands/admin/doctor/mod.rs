@@ -1,21 +1,42 @@
-//! Looks an install over. It changes nothing: what it creates are dry runs and access reviews.
+//! Looks an install over. Without `--launch` it changes nothing: what it creates are dry runs and access reviews.
+//!
+//! ```text
+//! install, pools, access      the install and the Pools, as they are stored
+//! labels, policies, clones    what the API server answers when something is tried
+//! warm, nodes, namespaces     what has become of each pool's nodes and namespace, read from a survey
+//! launch                      real nodes
+//! ```
 
 mod access;
+mod clones;
+mod history;
 mod install;
+mod labels;
+mod launch;
+mod namespaces;
+mod nodes;
+mod policies;
 mod pools;
+mod report;
+mod rights;
+mod survey;
+mod warm;
 
-use anyhow::Result;
-use serde::Serialize;
+use anyhow::{Result, ensure};
+use nodepool::{Span, names};
+use report::{Finding, Report, Status};
 use serde_json::json;
+use survey::Survey;
 
 use crate::{
-    cluster::{ApiError, Cluster, Flags},
+    cluster::{Cluster, Flags},
     console,
     exit::{Exit, FAILURE},
     nodes::Site,
 };
 
 const LOGS: &str = "kubectl -n nodepool-system logs -l app.kubernetes.io/name=nodepool-webhook --tail=50";
+const REINSTALL: &str = "run `kubectl nodepool install --image IMAGE` again, or `helm upgrade` if Helm installed it";
 
 /// Check the install, its pools and who can reach into them, and say how to mend what is wrong
 #[derive(clap::Args)]
@@ -23,101 +44,111 @@ const LOGS: &str = "kubectl -n nodepool-system logs -l app.kubernetes.io/name=no
 
 Examples:
   kubectl nodepool doctor
-  kubectl nodepool doctor -o json")]
+  kubectl nodepool doctor -o json
+
+  # Also get a real node of each label of one pool, enter it and release it
+  kubectl nodepool doctor --launch --pool ci")]
 pub struct Args {
     /// The output format
     #[arg(short, long, value_parser = ["json"])]
     output: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Status {
-    Ok,
-    Skipped,
-    Warning,
-    Failed,
-}
-
-#[derive(Serialize)]
-struct Finding {
-    check: &'static str,
-    status: Status,
-    message: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    mend: String,
-}
-
-/// What one check found.
-#[derive(Default)]
-struct Report(Vec<Finding>);
-
-impl Report {
-    fn add(&mut self, status: Status, message: impl Into<String>, mend: impl Into<String>) {
-        self.0.push(Finding { check: "", status, message: message.into(), mend: mend.into() });
-    }
-
-    fn fail(&mut self, message: impl Into<String>, mend: impl Into<String>) {
-        self.add(Status::Failed, message, mend);
-    }
-
-    fn warn(&mut self, message: impl Into<String>, mend: impl Into<String>) {
-        self.add(Status::Warning, message, mend);
-    }
-
-    /// Says that all is well, unless something else has been said.
-    fn or_ok(mut self, message: impl Into<String>) -> Self {
-        if self.0.is_empty() {
-            self.add(Status::Ok, message, "");
-        }
-        self
-    }
+    /// Check only this pool, beside the install
+    #[arg(long, value_name = "POOL")]
+    pool: Option<String>,
+    /// Also request, enter and release a node of each label that you may use, one at a time
+    #[arg(long)]
+    launch: bool,
+    /// With --launch: only this label; may be repeated
+    #[arg(long, value_name = "LABEL", requires = "launch")]
+    label: Vec<String>,
+    /// With --launch: how long each node may take to start, and to go. Default: the pool's launchTimeout
+    #[arg(long, value_name = "DURATION", requires = "launch")]
+    timeout: Option<Span>,
 }
 
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<()> {
-        let site = Site::open(Cluster::connect(flags)?).await?;
-        let cluster = &site.cluster;
-        let reports = tokio::join!(
+        let site = self.narrow(Site::open(Cluster::connect(flags)?).await?)?;
+        let mut findings = Box::pin(examine(&site, flags, self.pool.is_some())).await;
+        // Launches take a while, so the text is printed as it comes.
+        let show = |found: &[Finding]| found.iter().filter(|_| self.output.is_none()).try_for_each(Finding::print);
+        show(&findings)?;
+        let mut ending = Ok(());
+        if self.launch {
+            let mut launcher = launch::Launcher::new(&site.cluster, flags, self.timeout)?;
+            let offers = site.pools.iter().flat_map(|pool| pool.spec.labels.iter().map(move |label| (pool, label)));
+            for (pool, label) in offers.filter(|(_, label)| self.label.is_empty() || self.label.contains(&label.name)) {
+                let found = Box::pin(launcher.launch(pool, label)).await;
+                show(&found)?;
+                findings.extend(found);
+                if let Some(interruption) = launcher.interruption.take() {
+                    ending = Err(interruption);
+                    break;
+                }
+            }
+        }
+        if self.output.is_some() {
+            console::print(format!("{:#}\n", json!({"items": findings})))?;
+        }
+        ending?;
+        Exit::quietly(if findings.iter().any(|finding| finding.status == Status::Failed) { FAILURE } else { 0 })
+    }
+
+    /// The pools that were asked about.
+    fn narrow(&self, whole: Site) -> Result<Site> {
+        let mut pools = whole.pools.clone();
+        if let Some(wanted) = &self.pool {
+            pools.retain(|pool| pool.name() == wanted);
+            let known = whole.pools.iter().map(|pool| pool.name());
+            ensure!(!pools.is_empty(), "there is no pool {wanted:?}{}", names::suggestion(wanted, known));
+        }
+        for wanted in &self.label {
+            let known = pools.iter().flat_map(|pool| &pool.spec.labels).map(|label| label.name.as_str());
+            let is_offered = pools.iter().any(|pool| pool.label(wanted).is_some());
+            ensure!(is_offered, "no pool offers the label {wanted:?}{}", names::suggestion(wanted, known));
+        }
+        Ok(Site { cluster: whole.cluster, pools })
+    }
+}
+
+async fn examine(site: &Site, flags: &Flags, is_narrowed: bool) -> Vec<Finding> {
+    let cluster = &site.cluster;
+    let stored = async {
+        tokio::join!(
             named("install", install::objects(cluster)),
             named("version", install::version(cluster)),
             named("replicas", install::replicas(cluster)),
             named("certificates", install::certificates(cluster)),
             named("keeper", install::keeper(cluster)),
-            named("admission", pools::admission(&site)),
-            named("pools", pools::health(&site)),
-            named("kubevirt", pools::kubevirt(&site)),
-            named("rbac", access::risks(&site)),
+            named("admission", pools::admission(site)),
+            named("pools", pools::health(site, is_narrowed)),
+            named("kubevirt", pools::kubevirt(site)),
+            named("rbac", access::risks(site)),
+        )
+    };
+    let tried = async {
+        let survey = Survey::take(site).await;
+        let (policies, labels, clones, warm, nodes, namespaces) = tokio::join!(
+            named("policies", policies::check(cluster, &survey)),
+            labels::check(&survey, flags),
+            clones::check(&survey),
+            warm::check(&survey),
+            nodes::check(&survey),
+            namespaces::check(&survey),
         );
-        let findings: Vec<_> = <[Vec<Finding>; 9]>::from(reports).into_iter().flatten().collect();
-        match self.output {
-            Some(_) => console::print(format!("{:#}\n", json!({"items": findings})))?,
-            None => findings.iter().try_for_each(print)?,
-        }
-        Exit::quietly(if findings.iter().any(|finding| finding.status == Status::Failed) { FAILURE } else { 0 })
-    }
+        let of_pools =
+            [("labels", labels), ("clones", clones), ("warm", warm), ("nodes", nodes), ("namespaces", namespaces)];
+        policies.into_iter().chain(of_pools.into_iter().flat_map(|(check, report)| report.named(check)))
+    };
+    let (stored, tried) = tokio::join!(Box::pin(stored), Box::pin(tried));
+    <[Vec<Finding>; 9]>::from(stored).into_iter().flatten().chain(tried).collect()
 }
 
 async fn named(check: &'static str, look: impl Future<Output = Result<Report>>) -> Vec<Finding> {
     let report = look.await.unwrap_or_else(|error| {
         let mut report = Report::default();
-        if error.downcast_ref().is_some_and(ApiError::is_forbidden) {
-            report.add(Status::Skipped, "you may not read what this needs", "run doctor as a cluster admin");
-        } else {
-            report.fail(format!("could not be checked: {error:#}"), "see that the API server is well, and try again");
-        }
+        report.stumble(&error);
         report
     });
-    report.0.into_iter().map(|finding| Finding { check, ..finding }).collect()
-}
-
-fn print(finding: &Finding) -> Result<()> {
-    let word = match finding.status {
-        Status::Ok => "ok",
-        Status::Skipped => "skip",
-        Status::Warning => "WARN",
-        Status::Failed => "FAIL",
-    };
-    console::line(format!("{word:<4}  {:<12}  {}", finding.check, finding.message.replace('\n', " ")))?;
-    if finding.mend.is_empty() { Ok(()) } else { console::line(format!("{:20}To mend: {}", "", finding.mend)) }
+    report.named(check)
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use futures::{StreamExt, stream};
 use nodepool::{
     api::Pool,
-    catalog::KUBEVIRT_ACCOUNTS,
+    catalog::Accounts,
     json::Json,
     keys,
     kinds::{NodeType, sandbox::furniture::POD_SECURITY_LABEL},
@@ -57,7 +57,8 @@ async fn try_pod(cluster: &Cluster, pool: &Pool) -> String {
     answer.map_or_else(|error| error.to_string(), |_| "it was let in".into())
 }
 
-pub async fn health(site: &Site) -> Result<Report> {
+/// Unless `site` is narrowed to one pool, this also looks for what deleted pools have left.
+pub async fn health(site: &Site, is_narrowed: bool) -> Result<Report> {
     let mut report = Report::default();
     for pool in &site.pools {
         let (name, describe) = (pool.name(), format!("kubectl describe pools.{} {}", keys::GROUP, pool.name()));
@@ -80,6 +81,13 @@ pub async fn health(site: &Site) -> Result<Report> {
             );
         }
     }
+    let well = match site.pools.len() {
+        0 => "there is none yet; start with `kubectl nodepool init`".into(),
+        count => format!("{count} of {count} are ready"),
+    };
+    if is_narrowed {
+        return Ok(report.or_ok(well));
+    }
     let is_pool = |name: &str| site.pools.iter().any(|pool| pool.name() == name);
     for quota in site.quotas().await? {
         for pool in quota.spec.pools.iter().filter(|pool| !is_pool(pool)) {
@@ -94,10 +102,7 @@ pub async fn health(site: &Site) -> Result<Report> {
         Err(error) if error.is_forbidden() => {}
         namespaces => namespaces?.iter().filter(|it| !is_deleting(it)).for_each(|it| stray(it, is_pool, &mut report)),
     }
-    Ok(report.or_ok(match site.pools.len() {
-        0 => "there is none yet; start with `kubectl nodepool init`".into(),
-        count => format!("{count} of {count} are ready"),
-    }))
+    Ok(report.or_ok(well))
 }
 
 fn stray(namespace: &serde_json::Value, is_pool: impl Fn(&str) -> bool, report: &mut Report) {
@@ -149,7 +154,7 @@ pub async fn kubevirt(site: &Site) -> Result<Report> {
         let account = format!("system:serviceaccount:{}:kubevirt-controller", operator["metadata"]["namespace"].text());
         let deployment = find(cluster, &manifests::deployment()).await?.unwrap_or_default();
         let configured = deployment["spec"]["template"]["spec"]["containers"].to_string().contains(&account);
-        if !configured && !KUBEVIRT_ACCOUNTS.contains(&account.as_str()) {
+        if !configured && !Accounts::default().kubevirt.contains(&account) {
             report.fail(
                 format!(
                     "the webhook does not know KubeVirt's account {account}, and takes launcher pods for users' own"

@@ -1,0 +1,63 @@
+//! Asking the API server who may do what, so that every authorizer and aggregated role counts.
+
+use nodepool::{
+    api::{Label, Pool, Subject, SubjectKind},
+    keys,
+};
+use serde_json::{Value, json};
+
+use crate::{
+    cluster::{Answer, Cluster, Url},
+    nodes::may_use,
+};
+
+/// The user name of a user or a ServiceAccount.
+pub fn username(subject: &Subject) -> Option<String> {
+    match subject.kind {
+        SubjectKind::User => Some(subject.name.clone()),
+        SubjectKind::ServiceAccount => Some(format!("system:serviceaccount:{}:{}", subject.namespace, subject.name)),
+        SubjectKind::Group => None,
+    }
+}
+
+/// The right that makes an admin of a pool's nodes.
+pub fn administer(pool: &Pool) -> Value {
+    json!({"namespace": pool.namespace(), "verb": "administer", "group": keys::GROUP, "resource": "nodes"})
+}
+
+/// Whether `subject` has a right, given as the attributes of an access review.
+pub async fn may(cluster: &Cluster, subject: &Subject, right: &Value) -> Answer<bool> {
+    let mut groups = match subject.kind {
+        SubjectKind::User => Vec::new(),
+        SubjectKind::Group => vec![subject.name.clone()],
+        SubjectKind::ServiceAccount => {
+            vec!["system:serviceaccounts".into(), format!("system:serviceaccounts:{}", subject.namespace)]
+        }
+    };
+    groups.push("system:authenticated".into());
+    let spec = json!({"user": username(subject), "groups": groups, "resourceAttributes": right});
+    review(cluster, "SubjectAccessReview", &spec).await
+}
+
+/// Whether the caller has a right. Anyone may ask this.
+async fn may_i(cluster: &Cluster, right: &Value) -> Answer<bool> {
+    review(cluster, "SelfSubjectAccessReview", &json!({"resourceAttributes": right})).await
+}
+
+/// Whether the caller may act as anyone, and is not doing so already.
+pub async fn may_impersonate(cluster: &Cluster) -> Answer<bool> {
+    let rights =
+        ["users", "groups", "serviceaccounts"].map(|resource| json!({"verb": "impersonate", "resource": resource}));
+    let answers = futures::future::try_join_all(rights.iter().map(|right| may_i(cluster, right))).await?;
+    Ok(!answers.contains(&false) && cluster.config().auth_info.impersonate.is_none())
+}
+
+/// Whether the label is meant for the caller, so that a refusal is a fault.
+pub async fn may_request(cluster: &Cluster, pool: &Pool, label: &Label) -> Answer<bool> {
+    Ok(may_use(cluster.whoami().await?, pool, label) || may_i(cluster, &administer(pool)).await?)
+}
+
+async fn review(cluster: &Cluster, kind: &str, spec: &Value) -> Answer<bool> {
+    let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": kind, "spec": spec});
+    Ok(cluster.create(&Url::collection_of(&review), &review).await?["status"]["allowed"] == true)
+}

@@ -1,0 +1,102 @@
+//! Each pool's nodes and their history, read once for all the checks.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures::{StreamExt, future::try_join_all, stream};
+use nodepool::{api::Pool, json::Json, keys};
+
+use super::{
+    history::History,
+    report::{Finding, Report, is_forbidden, some_of},
+};
+use crate::{
+    cluster::{Answer, Cluster, Url},
+    nodes::{CONCURRENCY, Handle, Site, Source},
+};
+
+/// A churning pool has tens of thousands of Events, and these are enough to show it.
+const MAX_EVENTS: u32 = 5000;
+
+/// The pools that the keeper has seen, but for those that are being deleted.
+pub struct Survey(pub Vec<Surveyed>);
+
+/// One pool.
+pub struct Surveyed {
+    pub cluster: Cluster,
+    pub pool: Arc<Pool>,
+    nodes: Answer<Vec<Handle>>,
+    history: Answer<History>,
+}
+
+impl Survey {
+    pub async fn take(site: &Site) -> Self {
+        let pools = site.pools.iter().filter(|pool| pool.ready_condition().is_some() && !pool.is_deleting());
+        Self(stream::iter(pools).map(|pool| Surveyed::read(&site.cluster, pool)).buffered(CONCURRENCY).collect().await)
+    }
+
+    /// Checks each pool, as far as the caller may. `well` is what to say if nothing is found.
+    pub async fn each(&self, well: &str, look: impl AsyncFn(&Surveyed, &mut Report) -> Result<()>) -> Report {
+        let looks = stream::iter(&self.0).map(async |it| {
+            let mut report = Report::default();
+            let outcome = look(it, &mut report).await;
+            (it.pool.name(), report, outcome)
+        });
+        let (mut all, mut closed) = (Report::default(), Vec::new());
+        for (pool, mut report, outcome) in looks.buffered(CONCURRENCY).collect::<Vec<_>>().await {
+            match outcome {
+                Err(error) if is_forbidden(&error) => closed.push(pool),
+                Err(error) => report.stumble(&error.context(format!("in pool {pool:?}"))),
+                Ok(()) => {}
+            }
+            all.0.extend(report.0.into_iter().map(|finding| Finding { pool: Some(pool.to_owned()), ..finding }));
+        }
+        if closed.len() < self.0.len() || closed.is_empty() {
+            all = all.or_ok(well);
+        }
+        if !closed.is_empty() {
+            all.skip(format!("you may not check all of this in pool {}", some_of(&closed)));
+        }
+        all
+    }
+}
+
+impl Surveyed {
+    async fn read(cluster: &Cluster, pool: &Arc<Pool>) -> Self {
+        let (sources, leased) = (Source::of_every_kind(cluster, pool), format!("{}=true", keys::LEASED));
+        let events =
+            Url::core("Event", pool.namespace()).with("fieldSelector", "source=nodepool").with("limit", MAX_EVENTS);
+        let (nodes, events) =
+            tokio::join!(try_join_all(sources.iter().map(|source| source.list(&leased))), cluster.get(&events));
+        Self {
+            cluster: cluster.clone(),
+            pool: Arc::clone(pool),
+            nodes: nodes.map(|lists| lists.into_iter().flatten().filter(|it| !it.node.deleting).collect()),
+            history: events.map(|list| History::of(list["items"].items())),
+        }
+    }
+
+    /// Whatever is marked as leased or warm, and is not on its way out.
+    pub fn marked(&self) -> Answer<&[Handle]> {
+        self.nodes.as_deref().map_err(Clone::clone)
+    }
+
+    /// Whether the keeper takes this node for the pool's.
+    pub fn owns(&self, handle: &Handle) -> bool {
+        handle.node.pool_uid.as_deref() == Some(self.pool.uid())
+    }
+
+    /// The pool's own leased and warm nodes.
+    pub fn nodes(&self) -> Answer<impl Iterator<Item = &Handle> + Clone> {
+        Ok(self.marked()?.iter().filter(|handle| self.owns(handle)))
+    }
+
+    pub fn history(&self) -> Answer<&History> {
+        self.history.as_ref().map_err(Clone::clone)
+    }
+
+    /// The command that changes the pool.
+    pub fn edit_command(&self) -> String {
+        format!("kubectl edit pools.{} {}", keys::GROUP, self.pool.name())
+    }
+}
