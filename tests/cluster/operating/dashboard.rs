@@ -1,5 +1,4 @@
 use std::{
-    env,
     io::{Read, Write},
     net::TcpStream,
 };
@@ -40,23 +39,15 @@ impl Dashboard {
     }
 
     /// The page as Chromium has it after its script has run.
-    fn rendered(&self) -> Option<String> {
-        let installed = Call::new("sh -c 'command -v chromium'").outcome().succeeded();
-        if !installed {
-            assert!(env::var_os("CI").is_none(), "CI must install chromium");
-            eprintln!("skipped: the page itself needs chromium");
-            return None;
-        }
+    fn rendered(&self) -> String {
         let profile = TempDir::new().unwrap();
         let sandbox = if Call::new("id -u").ok() == "0" { "--no-sandbox" } else { "" };
         let quiet = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync";
         let browser = Call::new(format!("chromium --headless {sandbox} {quiet} --virtual-time-budget=1500 --dump-dom"));
-        Some(
-            browser
-                .arg(format!("--user-data-dir={}", profile.path().display()))
-                .arg(format!("http://{}/", self.address))
-                .ok(),
-        )
+        browser
+            .arg(format!("--user-data-dir={}", profile.path().display()))
+            .arg(format!("http://{}/", self.address))
+            .ok()
     }
 }
 
@@ -81,16 +72,25 @@ fn the_dashboard_shows_what_its_caller_may_see_and_follows_changes() {
     let (_, text) = dashboard.send("GET /node-list?fields=id,state", "localhost:1234", "*/*");
     assert_eq!(text.lines().nth(3), Some(&*format!("| {id} | in-use |")), "{text}");
 
-    if let Some(page) = dashboard.rendered() {
-        for shown in [&id, &bob.name, "second", "1 / 1", "width: 100%", "note=&lt;img src=x"] {
-            assert!(page.contains(shown), "no {shown:?} in {page}");
-        }
-        assert!(!page.contains("<img") && page.contains("<title>nodepool</title>"), "{page}");
-    }
-
     let seen = Dashboard::of(&lab.user("stranger", &[]), &pool.namespace).json("/state");
     assert_eq!(seen["nodes"], json!([]));
     assert!(seen["problems"][0].as_str().unwrap().contains("no access"), "{seen}");
+}
+
+#[needs(chromium)]
+#[test]
+fn the_page_draws_nodes_and_requests_and_keeps_their_text_as_text() {
+    let lab = Lab::shared();
+    let pool = lab.pool(json!({"limits": {"nodes": 1}, "labels": [pod_label("small")]}));
+    let (alice, bob) = (pool.user("alice"), pool.user("bob"));
+    let id = alice.request(format!("small --tag 'note={MARKUP}'"));
+    bob.request("small --no-wait --request-id second");
+    eventually("the pool's status counts the node", || pool.object()["status"]["nodes"] == 1);
+    let page = Dashboard::of(&alice, &pool.namespace).rendered();
+    for shown in [&id, &bob.name, "second", "1 / 1", "width: 100%", "note=&lt;img src=x"] {
+        assert!(page.contains(shown), "no {shown:?} in {page}");
+    }
+    assert!(!page.contains("<img") && page.contains("<title>nodepool</title>"), "{page}");
 }
 
 #[test]

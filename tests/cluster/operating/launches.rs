@@ -19,9 +19,10 @@ fn leftovers(pool: &TestPool) -> String {
     admin.kubectl("get pods,nodesandboxes -o name").ok() + &admin.kubectl(sandboxes).ok()
 }
 
+#[needs(containers)]
 #[test]
 fn each_label_is_launched_as_far_as_it_goes_and_nothing_is_left() {
-    let Some(lab) = Lab::with_containers() else { return };
+    let lab = Lab::shared();
     let envelope = json!({"requests": {"cpu": "100m", "memory": "64Mi"}});
     let no_shell =
         json!({"image": IMAGE, "command": ["/bin/sleep", "600"], "env": [{"name": "PATH", "value": "/nowhere"}]});
@@ -48,9 +49,10 @@ fn each_label_is_launched_as_far_as_it_goes_and_nothing_is_left() {
     assert_eq!(leftovers(&pool), "");
 }
 
+#[needs(guests)]
 #[test]
 fn a_vm_and_a_cluster_are_launched_and_the_policies_tried_on_the_vm() {
-    let Some(lab) = Lab::with_guests() else { return };
+    let lab = Lab::shared();
     let guest = |cpu, memory| json!({"image": "localhost/guest:lab", "cpu": cpu, "memory": memory});
     let cluster = json!({"controlPlane": guest(2, "2Gi"), "podCidr": "10.32.0.0/16", "serviceCidr": "10.33.0.0/16"});
     let pool = lab

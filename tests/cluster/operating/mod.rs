@@ -59,15 +59,6 @@ fn policy(lab: &Lab, name: &str, spec: &Value) -> [Applied; 2] {
     })
 }
 
-/// The whole lab, unless it is the light one, whose webhook is no Deployment.
-fn whole_lab() -> Option<Lab> {
-    let lab = Lab::has_containers().then(Lab::exclusive);
-    if lab.is_none() {
-        eprintln!("skipped: this test needs real containers");
-    }
-    lab
-}
-
 fn install() -> String {
     format!("install --image {}", env::var("NODEPOOL_LAB_IMAGE").unwrap())
 }

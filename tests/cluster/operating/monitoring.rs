@@ -13,9 +13,10 @@ fn metrics_named_in(file: &str) -> BTreeSet<String> {
     names
 }
 
+#[needs(containers)]
 #[test]
 fn each_metric_of_the_alerts_the_dashboard_and_the_manual_is_in_a_real_scrape() {
-    let Some(lab) = Lab::with_containers() else { return };
+    let lab = Lab::shared();
     let pool = lab.pool(json!({"limits": {"nodes": 1}, "labels": [pod_label("small")]}));
     let alice = pool.user("alice");
     alice.request("small");

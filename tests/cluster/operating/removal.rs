@@ -8,7 +8,6 @@ use super::{
     doctor::{assert_found, findings_of},
     install, plain_pod, refuse,
     viewers::may_view,
-    whole_lab,
 };
 use crate::harness::{Actor, Applied, Call, IMAGE, Lab, TestPool, eventually, pod_label, unique};
 
@@ -80,7 +79,9 @@ impl Scene {
         let kinds = "crds,clusterroles,clusterrolebindings,mutatingwebhookconfigurations,validatingwebhookconfigurations,\
                      validatingadmissionpolicies,validatingadmissionpolicybindings,priorityclasses,flowschemas";
         eventually("no object of nodepool's is left", || {
-            !admin.kubectl(format!("get {kinds} -o name")).ok().contains("nodepool")
+            // The stand-in for OpenShift's SCC is named after the namespace that it guards.
+            let names = admin.kubectl(format!("get {kinds} -o name")).ok();
+            !names.lines().any(|name| name.contains("nodepool") && !name.contains("/0-scc-"))
         });
         assert_eq!(admin.get(format!("namespace {} {}", self.own.namespace, self.sandbox_namespace)), None);
 
@@ -208,11 +209,12 @@ fn with_helm(lab: &Lab, image: &str) {
 }
 
 /// One test, since each way needs the other's end to start from, and the lab is then restored only once.
+#[needs(containers)]
 #[test]
 fn uninstall_and_helms_leave_no_gate_finalizer_webhook_or_relaxed_namespace() {
     // Before the lock, so that no other test waits for it.
-    let image = Lab::has_containers().then(load_full_image);
-    let Some((lab, image)) = whole_lab().zip(image) else { return };
+    let image = load_full_image();
+    let lab = Lab::exclusive();
     let _restore = Restore::note(&lab.admin());
     with_the_keeper_down(&lab);
     where_the_cluster_refuses(&lab);

@@ -11,8 +11,8 @@ use std::{
 use nodepool::json::Json;
 use serde_json::json;
 
-use super::{await_replicas, install, plain_pod, replicas, scrapes, whole_lab};
-use crate::harness::{Actor, eventually, pod_label};
+use super::{await_replicas, install, plain_pod, replicas, scrapes};
+use crate::harness::{Actor, Lab, eventually, pod_label};
 
 /// Each batch is a process, whose start costs more than its requests.
 const BATCH: usize = 20;
@@ -86,9 +86,10 @@ fn expiries(admin: &Actor) -> BTreeSet<String> {
     scrapes(admin).into_iter().map(expiry).collect()
 }
 
+#[needs(containers)]
 #[test]
 fn no_admission_fails_through_two_upgrades_a_rotation_and_the_loss_of_the_secret() {
-    let Some(lab) = whole_lab() else { return };
+    let lab = Lab::exclusive();
     let admin = lab.admin();
     let pool = lab.pool(json!({"labels": [pod_label("small")]}));
     let alice = pool.user("alice");
