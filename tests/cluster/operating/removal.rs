@@ -65,7 +65,9 @@ impl Scene {
             {"name": "root", "pod": {"image": IMAGE, "privileged": true}},
             {"name": "scratch", "resources": {"requests": {"cpu": "100m", "memory": "64Mi"}}, "namespace": {}},
         ]);
-        let adopted = lab.unready_pool(&name, json!({"limits": {"nodes": 2}, "whenFull": "Queue", "labels": labels}));
+        // No neighbours, which label it: the namespace must come back with exactly its own labels.
+        let adopted =
+            lab.unready_pool_beside(&[], &name, json!({"limits": {"nodes": 2}, "whenFull": "Queue", "labels": labels}));
         let own = lab.pool(json!({}));
         adopted.await_ready();
         let alice = adopted.user("alice");
