@@ -1,9 +1,28 @@
 //! `request`: order, repetition, waiting, failing, and leaving nothing behind.
 
+use std::{
+    io::{Read, Write},
+    net::TcpListener,
+    thread,
+};
+
 use serde_json::json;
 
-use super::{column, hangs_up, live_nodes, small_pool};
+use super::{column, live_nodes, small_pool};
 use crate::harness::{IMAGE, Lab, eventually, pod_label, unique, wait_for};
+
+/// The name of an image in a registry on loopback that has none.
+fn missing_image() -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let _ = stream.read(&mut [0; 8192]);
+            let _ = stream.write_all(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\nConnection: close\r\n\r\n");
+        }
+    });
+    format!("{address}/missing")
+}
 
 #[test]
 fn nodes_come_in_argument_order_and_a_repeated_request_gets_the_same() {
@@ -105,7 +124,7 @@ fn a_request_that_someone_releases_stops_waiting() {
 #[test]
 fn a_bad_image_is_tried_again_and_then_reported() {
     let lab = Lab::shared();
-    let image = format!("{}/missing", hangs_up());
+    let image = missing_image();
     let pool = lab.pool(json!({"launchRetries": 2, "labels": [{"name": "broken", "pod": {"image": image}}]}));
     let outcome = pool.user("alice").nodepool("request broken").fails(&image);
     assert_eq!((outcome.code, outcome.stderr.matches("trying again").count()), (Some(122), 1), "{outcome:?}");
@@ -122,7 +141,7 @@ fn a_request_goes_by_priority_to_a_pool_that_has_room_and_can_launch() {
             "users": [{"kind": "Group", "name": team}], "labels": [{"name": "shared", "pod": {"image": image}}],
         }))
     };
-    let (last, _broken, first) = (pool(3, IMAGE), pool(2, &format!("{}/missing", hangs_up())), pool(1, IMAGE));
+    let (last, _broken, first) = (pool(3, IMAGE), pool(2, &missing_image()), pool(1, IMAGE));
     let alice = lab.user(&unique("alice"), &[&team]);
     let pool_of_next = || alice.nodepool("request shared -o 'jsonpath={.items[0].pool}'");
 

@@ -136,7 +136,9 @@ fn a_labels_class_account_and_image_take_the_place_of_the_api_servers_defaults()
     let spec = json!({"containers": [main, {"name": "helper", "image": IMAGE}], "priorityClassName": class, "serviceAccountName": "runner", "automountServiceAccountToken": false});
     let _pool = site.adopt(&lab, json!({"labels": [{"name": "whole", "pod": {"spec": spec}}]}));
 
-    let bare = json!({"metadata": {"generateName": "job-", "labels": {keys::LABEL: "whole"}}, "spec": {"containers": [{"name": "any"}]}});
+    let metadata =
+        json!({"generateName": "job-", "labels": {keys::LABEL: "whole"}, "annotations": {keys::BARE: "true"}});
+    let bare = json!({"metadata": metadata, "spec": {"containers": [{"name": "any"}]}});
     let pod = site.dry_run(&bare).ok();
     let (spec, main) = (&pod["spec"], container(&pod, "main"));
     assert_eq!(

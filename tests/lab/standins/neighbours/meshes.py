@@ -26,7 +26,7 @@ def container(pod: Json, name: str, user: int, **fields: object) -> Json:
         "runAsUser": scc.USERS[-1] if scc.CHOSEN in annotations(pod) else user,
         "seccompProfile": {"type": "RuntimeDefault"},
     }
-    resources = {"requests": {"cpu": "1m", "memory": "1Mi"}, "limits": {"cpu": "1", "memory": "32Mi"}}
+    resources = {"requests": {"cpu": "1m", "memory": "1Mi"}}
     return {"name": name, "image": IMAGE, "securityContext": security, "resources": resources, **fields}
 
 
