@@ -12,17 +12,19 @@ start_guests() {
     say "starting the stand-in for KubeVirt, with schemaless CRDs"
     schemas=("$KUBEVIRT_MANIFESTS/schemaless-crds.yaml")
   fi
-  for manifest in "${schemas[@]}" "$KUBEVIRT_MANIFESTS"/{instancetype-crds,rbac,admission}.yaml; do
+  for manifest in "${schemas[@]}" "$KUBEVIRT_MANIFESTS"/{instancetype-crds,cdi-crds,rbac,admission}.yaml; do
     apply <"$manifest"
   done
   await_crds
 
   stop kubevirt
-  token_kubeconfig kubevirt kubevirt-controller >"$LAB_DIR/kubevirt.json"
+  logged "$LAB_DIR/logs/setup.log" kube delete --ignore-not-found mutatingwebhookconfiguration virt-api-mutator
+  (umask 077 && kube config view --raw -o json >"$LAB_DIR/kubevirt.json")
   spawn_standin kubevirt kubevirt.json "$GUEST_ROOT" pki "$NODE_IP" $VIRT_API_PORT
   sed "s|NODE_IP|$NODE_IP|; s|VIRT_API_PORT|$VIRT_API_PORT|; s|CA_BUNDLE|$(base64 -w0 "$LAB_DIR/pki/ca.crt")|" \
     "$KUBEVIRT_MANIFESTS/api-service.yaml" | apply
   await 120 "KubeVirt's subresource API" kube get --raw /apis/subresources.kubevirt.io/v1
+  await 60 "KubeVirt's mutator" kube get mutatingwebhookconfiguration virt-api-mutator
   await 60 "KubeVirt's admission rules" refuses_invalid_vm
   await 60 "KubeVirt's part of the edit ClusterRole" role_covers edit virtualmachineinstances/portforward
   remember guests on

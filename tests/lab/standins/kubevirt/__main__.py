@@ -1,20 +1,22 @@
-"""Runs the stand-in. Arguments: KUBECONFIG GUEST_ROOT PKI_FOLDER ADDRESS PORT"""
+"""Runs the stand-in. Arguments: KUBECONFIG GUEST_ROOT PKI_FOLDER ADDRESS PORT
+
+The kubeconfig is an administrator's, since each part takes on the account of the real one.
+"""
 
 import asyncio
 import sys
 from pathlib import Path
 
 from standins.api import Client, Json
-from standins.control import Cache, Key, WorkQueue, start_logging
-from standins.kubevirt import instances, machines, virt_api
+from standins.control import Cache, Key, WorkQueue, in_background, start_logging
+from standins.kubevirt import disks, handler, instances, machines, mutator, virt_api
 from standins.kubevirt.objects import API
+from standins.neighbours import webhooks
 
 WORKERS = 4
 
 
-def main(kubeconfig: str, guest_root: str, pki: str, address: str, port: str) -> None:
-    start_logging()
-    client = Client(Path(kubeconfig))
+def start_controller(client: Client, guest_root: str) -> None:
     vms = WorkQueue(lambda key: machines.reconcile(client, key))
     vmis = WorkQueue(lambda key: instances.reconcile(client, key, guest_root))
 
@@ -31,7 +33,20 @@ def main(kubeconfig: str, guest_root: str, pki: str, address: str, port: str) ->
     Cache(client, "/api/v1/pods", on_launcher, "labelSelector=kubevirt.io=virt-launcher")
     vms.start(WORKERS)
     vmis.start(WORKERS)
-    asyncio.run(virt_api.serve(client, Path(pki), address, int(port)))
+
+
+def main(kubeconfig: str, guest_root: str, pki: str, address: str, port: str) -> None:
+    start_logging()
+    admin = Client(Path(kubeconfig))
+
+    def account(name: str) -> Client:
+        return admin.acting_as(f"system:serviceaccount:{name}")
+
+    start_controller(account("kubevirt:kubevirt-controller"), guest_root)
+    handler.start(account("kubevirt:kubevirt-handler"))
+    disks.start(account("cdi:cdi-sa"))
+    in_background(lambda: webhooks.serve(admin, Path(pki), [mutator.HOOK]))
+    asyncio.run(virt_api.serve(account("kubevirt:kubevirt-apiserver"), Path(pki), address, int(port)))
 
 
 main(*sys.argv[1:])

@@ -2,8 +2,11 @@
 
 from standins.api import ApiError, Client, Json, dig
 from standins.control import Again, Key
+from standins.kubevirt.disks import is_filled, path_of
+from standins.kubevirt.handler import ADDRESS
 from standins.kubevirt.launcher import CREATED_BY, launcher_pod
 from standins.kubevirt.objects import (
+    GUEST_IMAGE,
     Obstacle,
     condition,
     find_condition,
@@ -12,13 +15,11 @@ from standins.kubevirt.objects import (
     is_owned,
     phase_of,
     set_finalizer,
-    vm_path,
     vmi_path,
     write_status,
 )
 
 FINALIZER = "kubevirt.io/foregroundDeleteVirtualMachine"
-GUEST_IMAGE = "localhost/guest:lab"
 NO_POD = condition("Ready", False, "PodNotExists", "virt-launcher pod has not yet been scheduled")
 
 
@@ -47,24 +48,26 @@ def reconcile(client: Client, key: Key, guest_root: str) -> None:
             check_volumes(client, vmi)
             launchers = [launch(client, pods, launcher_pod(vmi, guest_root))]
         except Obstacle as obstacle:
-            stuck = condition("Synchronized", False, obstacle.reason, str(obstacle))
+            kind = "DataVolumesReady" if obstacle.reason == "NotAllDVsReady" else "Synchronized"
+            stuck = condition(kind, False, obstacle.reason, str(obstacle))
             phase = "Scheduling" if obstacle.reason == "ErrImagePull" else "Pending"
             write_status(client, vmi_path(key), vmi, {"phase": phase, "conditions": [NO_POD, stuck]})
             raise Again from obstacle
+    if launchers and (address := dig(launchers[0], "status").get("podIP")):
+        vmi["metadata"].setdefault("annotations", {})[ADDRESS] = address
     write_status(client, vmi_path(key), vmi, status(vmi, launchers[0] if launchers else None))
 
 
 def check_volumes(client: Client, vmi: Json) -> None:
-    """There is no importer, so the VM's own data volumes count as made."""
     key = Key.of(vmi)
-    templates = dig(client.find(vm_path(key)), "spec").get("dataVolumeTemplates", [])
-    made = {each["metadata"]["name"] for each in templates}
     volumes = vmi["spec"].get("volumes", [])
     for volume in volumes:
         claim = dig(volume, "persistentVolumeClaim").get("claimName") or dig(volume, "dataVolume").get("name")
         path = f"/api/v1/namespaces/{key.namespace}/persistentvolumeclaims/{claim}"
-        if claim and claim not in made and client.find(path) is None:
-            raise Obstacle("FailedPvcNotFound", f"failed to render launch manifest: didn't find PVC {claim}")
+        if claim and client.find(path) is None:
+            raise Obstacle("FailedPvcNotFound", f"PVC {key.namespace}/{claim} does not exist, waiting for it to appear")
+        if "dataVolume" in volume and not is_filled(client.find(path_of(Key(key.namespace, claim or "")))):
+            raise Obstacle("NotAllDVsReady", "Not all of the VMI's DVs are ready")
     for volume in volumes:
         image = dig(volume, "containerDisk").get("image", GUEST_IMAGE)
         if image != GUEST_IMAGE:
@@ -90,19 +93,15 @@ def status(vmi: Json, pod: Json | None) -> Json:
 
     node = pod["spec"].get("nodeName", "")
     active = {"activePods": {pod["metadata"]["uid"]: node}}
+    if phase_of(vmi) == "Running":
+        return dig(vmi, "status") | {"conditions": [copy_condition(pod, "Ready")]}
+    conditions = [condition("Ready", False, "GuestNotRunning", "Guest VM is not reported as running")]
     if phase_of(pod) != "Running":
-        conditions = [condition("Ready", False, "GuestNotRunning", "Guest VM is not reported as running")]
         if find_condition(pod, "PodScheduled").get("status") == "False":
             conditions.append(copy_condition(pod, "PodScheduled"))
         return active | {"phase": "Scheduling", "conditions": conditions}
-
-    address = pod["status"]["podIP"]
-    return active | {
-        "phase": "Running",
-        "nodeName": node,
-        "interfaces": [{"name": "default", "ipAddress": address, "ipAddresses": [address]}],
-        "conditions": [copy_condition(pod, "Ready")],
-    }
+    # From here on the phase is the handler's.
+    return active | {"phase": "Scheduled", "nodeName": node, "conditions": conditions}
 
 
 def copy_condition(pod: Json, kind: str) -> Json:

@@ -4,6 +4,7 @@ from standins.api import Client, Json, dig, now
 from standins.control import Key
 
 API = "/apis/kubevirt.io/v1"
+GUEST_IMAGE = "localhost/guest:lab"
 
 
 class Obstacle(Exception):
@@ -67,11 +68,12 @@ def find_condition(item: Json, kind: str) -> Json:
 
 
 def write_status(client: Client, path: str, item: Json, status: Json) -> None:
-    """Writes only a change, and dates each condition by when it last flipped."""
+    """Writes only a change, and dates each condition by when its status or its reason last changed."""
     dated = []
     for new in status["conditions"]:
         old = find_condition(item, new["type"])
-        since = old.get("lastTransitionTime") if old.get("status") == new["status"] else None
+        is_same = all(old.get(field) == new.get(field) for field in ("status", "reason"))
+        since = old.get("lastTransitionTime") if is_same else None
         dated.append(new | {"lastTransitionTime": since or now()})
     status = status | {"conditions": dated}
     if status != item.get("status"):
