@@ -6,7 +6,7 @@ use nodepool::json::Json;
 use serde_json::{Value, json};
 
 use super::{GUEST, await_nothing_left};
-use crate::harness::{Actor, Call, IMAGE, Lab, eventually, wait_for};
+use crate::harness::{Actor, Call, IMAGE, Lab, Neighbour, eventually, wait_for};
 
 /// Two guests and a control plane take their time on two busy cores.
 const BOOT: Duration = Duration::from_mins(10);
@@ -37,12 +37,13 @@ fn node_names(kubectl: &impl Fn(&str) -> Call) -> Vec<String> {
     kubectl("get nodes -o json").items().iter().map(|node| node["metadata"]["name"].text().to_owned()).collect()
 }
 
+#[needs(guests)]
 #[test]
 fn a_job_gets_a_whole_cluster_and_leaves_nothing() {
-    let Some(lab) = Lab::with_guests() else { return };
+    let lab = Lab::shared();
     // The second fails the launch unless the first has run.
     let commands = json!({"preCommands": ["touch /before"], "postCommands": ["test -e /before"]});
-    let pool = lab.pool(json!({"labels": [cluster_label(1, &commands)]}));
+    let pool = lab.pool_beside(Neighbour::CROWD, json!({"labels": [cluster_label(1, &commands)]}));
     let job = format!(
         "kubectl get nodes --no-headers; \
          until kubectl get serviceaccount default; do sleep 1; done >&2; \
@@ -59,19 +60,21 @@ fn a_job_gets_a_whole_cluster_and_leaves_nothing() {
     await_nothing_left(&pool);
 }
 
+#[needs(containers)]
 #[test]
 fn a_range_that_clashes_with_the_host_cluster_is_refused() {
-    let Some(lab) = Lab::with_containers() else { return };
+    let lab = Lab::shared();
     let spec = json!({"labels": [cluster_label(0, &json!({"serviceCidr": "10.96.0.0/12"}))]});
     let pool =
         json!({"apiVersion": nodepool::keys::API_VERSION, "kind": "Pool", "metadata": {"name": "clash"}, "spec": spec});
     lab.admin().create(&pool).arg("--dry-run=server").fails("an address of the host cluster");
 }
 
+#[needs(guests)]
 #[test]
 #[ignore = "boots five guests; run by `make test-guests`"]
 fn a_cluster_scales_within_its_quota_and_replaces_a_dead_worker() {
-    let Some(lab) = Lab::with_guests() else { return };
+    let lab = Lab::shared();
     let pool = lab.pool(json!({"limits": {"cpu": 4}, "labels": [cluster_label(1, &json!({"postCommands": ["echo \"it's $(id -un)\" >/post"]}))]}));
     let (alice, bob, folder) = (pool.user("alice"), pool.user("bob"), tempfile::tempdir().unwrap());
     let id = request(&alice);
@@ -144,10 +147,11 @@ fn a_cluster_scales_within_its_quota_and_replaces_a_dead_worker() {
     await_nothing_left(&pool);
 }
 
+#[needs(guests)]
 #[test]
 #[ignore = "boots two guests; run by `make test-guests`"]
 fn a_join_with_the_wrong_ca_fails_with_its_cause() {
-    let Some(lab) = Lab::with_guests() else { return };
+    let lab = Lab::shared();
     let spoil = format!("sed -i 's/sha256:[0-9a-f]*/sha256:{}/' /etc/nodepool/kubeadm.yaml", "0".repeat(64));
     let pool = lab.pool(json!({"launchRetries": 1, "labels": [cluster_label(1, &json!({"preCommands": [spoil]}))]}));
     let request = pool.user("alice").nodepool("request kube").within(BOOT);
@@ -155,10 +159,11 @@ fn a_join_with_the_wrong_ca_fails_with_its_cause() {
     await_nothing_left(&pool);
 }
 
+#[needs(guests)]
 #[test]
 #[ignore = "boots two control planes; run by `make test-guests`"]
 fn a_warm_cluster_is_handed_over_and_two_clusters_do_not_open_each_other() {
-    let Some(lab) = Lab::with_guests() else { return };
+    let lab = Lab::shared();
     let manifest = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: cni, namespace: default}\n";
     let mut label = cluster_label(0, &json!({"cni": manifest, "service": {"type": "NodePort", "host": "10.200.0.1"}}));
     label["minReady"] = 1.into();

@@ -1,8 +1,10 @@
-//! VM and cluster nodes. The guests are real; KubeVirt's controller is the lab's stand-in.
+//! VM and cluster nodes. The guests are real; KubeVirt and CDI are the lab's stand-ins.
 //!
 //! No label here is called `vm` or `k8s`: the lab's own pool offers those to everyone, and would serve them.
 
 mod clusters;
+mod disks;
+mod kubevirt;
 mod schema;
 mod vms;
 
@@ -16,6 +18,13 @@ const GUEST: &str = "localhost/guest:lab";
 fn vm_label(name: &str, mut settings: Value) -> Value {
     settings["image"] = GUEST.into();
     json!({"name": name, "vm": settings})
+}
+
+/// A user's own VM, which asks to run.
+fn own_vm(name: &str, image: &str) -> Value {
+    let domain = json!({"devices": {"disks": [{"name": "root", "disk": {}}]}});
+    let instance = json!({"domain": domain, "volumes": [{"name": "root", "containerDisk": {"image": image}}]});
+    json!({"apiVersion": "kubevirt.io/v1", "kind": "VirtualMachine", "metadata": {"name": name}, "spec": {"runStrategy": "Always", "template": {"spec": instance}}})
 }
 
 /// Waits until nothing that was made for a node is left, in the pool's namespace or beside it.

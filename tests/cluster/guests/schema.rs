@@ -1,4 +1,4 @@
-//! Our VMs against KubeVirt's schema. It is the real one if the lab found it beside the checkout; else this proves little.
+//! Our VMs against KubeVirt's real schema, which the lab finds beside the checkout.
 
 use std::fs;
 
@@ -18,7 +18,7 @@ use crate::harness::Lab;
 fn every_kind_of_label() -> Vec<Value> {
     let disks = json!([
         {"name": "blank", "size": "1Gi", "bus": "scsi"},
-        {"name": "classy", "size": "1Gi", "storageClass": "fast"},
+        {"name": "classy", "size": "1Gi", "storageClass": "fast", "accessMode": "ReadWriteOnce"},
         {"name": "tools", "image": "example.com/tools:1", "bus": "sata", "bootOrder": 2},
         {"name": "copy", "image": "example.com/data:1", "size": "2Gi"},
         {"name": "restored", "snapshot": "images/last-week"},
@@ -51,9 +51,10 @@ fn assert_strictly_valid(lab: &Lab, mut vm: Value) {
     assert_eq!(stored["spec"]["template"]["spec"]["volumes"], vm["spec"]["template"]["spec"]["volumes"]);
 }
 
+#[needs(guests, kubevirt_schemas)]
 #[test]
 fn every_vm_that_we_generate_passes_the_schema_strictly() {
-    let Some(lab) = Lab::with_guests() else { return };
+    let lab = Lab::shared();
     let labels = every_kind_of_label();
     let spec = json!({"defaults": {"limits": {"cpu": 4, "memory": "4Gi"}}, "labels": labels});
     let pool =

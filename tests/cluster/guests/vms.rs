@@ -3,21 +3,15 @@
 use std::fs;
 
 use nodepool::{json::Json, keys};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{GUEST, await_nothing_left, vm_label};
-use crate::harness::{Call, Lab, eventually, installed, pod_label, unique, wait_for};
+use super::{GUEST, await_nothing_left, own_vm, vm_label};
+use crate::harness::{Call, Lab, Neighbour, eventually, pod_label, unique, wait_for};
 
-/// A user's own VM, which asks to run.
-fn own_vm(name: &str, image: &str) -> Value {
-    let domain = json!({"devices": {"disks": [{"name": "root", "disk": {}}]}});
-    let instance = json!({"domain": domain, "volumes": [{"name": "root", "containerDisk": {"image": image}}]});
-    json!({"apiVersion": "kubevirt.io/v1", "kind": "VirtualMachine", "metadata": {"name": name}, "spec": {"runStrategy": "Always", "template": {"spec": instance}}})
-}
-
+#[needs(guests)]
 #[test]
 fn a_vm_serves_its_holder_alone_and_leaves_nothing() {
-    let Some(lab) = Lab::with_guests() else { return };
+    let lab = Lab::shared();
     let motd = "it's \"$HOME\": `id`\n- not: a list\n";
     let settings = json!({"user": "ci", "service": {}, "cloudInit": {"write_files": [{"path": "/etc/greeting", "content": motd}]}});
     let pool = lab.pool(json!({"labels": [vm_label("box", settings)]}));
@@ -39,12 +33,6 @@ fn a_vm_serves_its_holder_alone_and_leaves_nothing() {
     let output = forward.stdout() + &forward.stderr();
     let port: String = output.split("127.0.0.1:").nth(1).unwrap().chars().take_while(char::is_ascii_digit).collect();
     assert!(Call::new(format!("ssh-keyscan -T 60 -t ed25519 -p {port} 127.0.0.1")).ok().contains("ssh-ed25519"));
-    let inventory = folder.path().join("inventory.yaml");
-    fs::write(&inventory, alice.nodepool(format!("inventory {id} --dir")).arg(folder.path()).ok()).unwrap();
-    if installed("ansible") {
-        let task = Call::new("ansible all -m raw -a 'cat /proc/1/comm' -i").arg(inventory).env("LC_ALL", "C.UTF-8");
-        assert!(task.env("HOME", folder.path()).ok().contains("systemd"));
-    }
 
     // The launcher carries Nodepool's labels, and is not charged beside its VM.
     let launcher = alice.kubectl(format!("get pods -o json -l {}={id}", keys::NODE_ID)).items().remove(0);
@@ -60,6 +48,14 @@ fn a_vm_serves_its_holder_alone_and_leaves_nothing() {
         pool.namespace
     );
     bob.kubectl(format!("get --raw {tunnel}")).fails("cannot get resource \"virtualmachineinstances/portforward\"");
+    for (verb, resource, subresource) in
+        [("get", "virtualmachines", "portforward"), ("update", "virtualmachineinstances", "reset")]
+    {
+        let attributes = json!({"group": "subresources.kubevirt.io", "namespace": pool.namespace, "name": id, "verb": verb, "resource": resource, "subresource": subresource});
+        let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes": attributes}});
+        let allowed = [&alice, &bob].map(|user| user.create(&review).json()["status"]["allowed"] == true);
+        assert_eq!(allowed, [true, false], "virtctl's {subresource}");
+    }
     bob.kubectl(format!("delete virtualmachine {id}")).fails("is held by");
     bob.kubectl(format!("delete pod {launcher}")).fails("is part of a node");
     let mut thief = own_vm("thief", GUEST);
@@ -71,23 +67,54 @@ fn a_vm_serves_its_holder_alone_and_leaves_nothing() {
     await_nothing_left(&pool);
 }
 
+#[needs(guests)]
 #[test]
 fn a_warm_vm_is_handed_over_with_its_keys() {
-    let Some(lab) = Lab::with_guests() else { return };
+    let lab = Lab::shared();
     let mut label = vm_label("box", json!({}));
     label["minReady"] = 1.into();
-    let pool = lab.pool(json!({"limits": {"nodes": 1}, "labels": [label]}));
+    label["dynamicLabels"] = json!({"asker": "{request.requestor}"});
+    let pool = lab.pool_beside(Neighbour::CROWD, json!({"limits": {"nodes": 1}, "labels": [label]}));
     let alice = pool.user("alice");
     let warm = wait_for("a warm VM", || alice.nodes().into_iter().find(|node| node["state"] == "ready"));
     let id = warm["id"].text();
     alice.kubectl(format!("get secret nodepool-vm-{id}")).fails("cannot get resource \"secrets\"");
 
-    assert_eq!(alice.nodepool("run box -- cat /proc/1/comm /etc/hostname").ok(), format!("systemd\n{id}"));
+    // What a live migration leaves: the guest is not where the keeper saw it.
+    let keeper = lab.user("system:serviceaccount:nodepool-system:nodepool-webhook", &[]).in_namespace(&pool.namespace);
+    keeper
+        .kubectl(format!("annotate --overwrite virtualmachine {id} {}=gone {}=gone:22", keys::HOST, keys::ADDRESS))
+        .ok();
+    eventually("the keeper finds it again", || {
+        alice.node(id).is_some_and(|node| node["address"] == warm["address"] && node["host"] == warm["host"])
+    });
+
+    let script = "cat /proc/1/comm /etc/hostname; until test -e /tmp/seen; do sleep 0.2; done";
+    let mut job = alice.nodepool("run box -- sh -c").arg(script).start();
+    job.await_output(id);
+    let launcher = alice.kubectl(format!("get pods -o json -l {}={id}", keys::NODE)).items().remove(0);
+    assert_eq!(launcher.label("asker"), Some(alice.name.as_str()));
+    assert_eq!(launcher.annotation("karpenter.sh/do-not-disrupt"), Some("true"));
+    alice.nodepool(format!("exec {id} -- touch /tmp/seen")).outcome();
+    assert_eq!(job.finish().ok(), format!("systemd\n{id}"));
 }
 
+#[needs(guests, ansible)]
+#[test]
+fn ansible_reaches_a_vm() {
+    let lab = Lab::shared();
+    let pool = lab.pool(json!({"labels": [vm_label("box", json!({}))]}));
+    let (alice, folder) = (pool.user("alice"), tempfile::tempdir().unwrap());
+    let (id, inventory) = (alice.request("box"), folder.path().join("inventory.yaml"));
+    fs::write(&inventory, alice.nodepool(format!("inventory {id} --dir")).arg(folder.path()).ok()).unwrap();
+    let task = Call::new("ansible all -m raw -a 'cat /proc/1/comm' -i").arg(inventory).env("LC_ALL", "C.UTF-8");
+    assert!(task.env("HOME", folder.path()).ok().contains("systemd"));
+}
+
+#[needs(guests)]
 #[test]
 fn vms_share_the_quota_with_pods_and_cannot_be_started_by_hand() {
-    let Some(lab) = Lab::with_guests() else { return };
+    let lab = Lab::shared();
     let labels = [pod_label("small"), json!({"name": "box", "vm": {"image": "localhost/missing:1"}})];
     let pool =
         lab.pool(json!({"limits": {"nodes": 1}, "defaults": {"requests": {"memory": "64Mi"}}, "labels": labels}));
@@ -116,14 +143,15 @@ fn vms_share_the_quota_with_pods_and_cannot_be_started_by_hand() {
     assert_eq!(mine()["spec"]["runStrategy"], "Halted");
     alice.nodepool(format!("release {pod}")).ok();
     eventually("it starts as it asked", || mine()["spec"]["runStrategy"] == "Always");
-    let grow = json!({"spec": {"template": {"spec": {"domain": {"cpu": {"cores": 4}}}}}}).to_string();
+    let grow = json!({"spec": {"template": {"spec": {"domain": {"cpu": {"sockets": 4}}}}}}).to_string();
     alice.kubectl("patch virtualmachine mine --type=merge -p").arg(grow).fails("cpu cannot grow from 1 to 4");
     alice.kubectl("delete virtualmachine mine").ok();
 }
 
+#[needs(guests)]
 #[test]
 fn privilege_needs_a_label_and_an_instance_needs_a_vm() {
-    let Some(lab) = Lab::with_guests() else { return };
+    let lab = Lab::shared();
     let pool =
         lab.pool(json!({"labels": [vm_label("plain", json!({})), vm_label("trusted", json!({"privileged": true}))]}));
     let alice = pool.user("alice");
@@ -142,9 +170,10 @@ fn privilege_needs_a_label_and_an_instance_needs_a_vm() {
     pool.cluster_admin().create(&instance).fails("must come from an admitted VirtualMachine");
 }
 
+#[needs(guests)]
 #[test]
 fn an_instancetype_is_charged_and_gets_no_resources() {
-    let Some(lab) = Lab::with_guests() else { return };
+    let lab = Lab::shared();
     let name = unique("size");
     let label = json!({"name": "box", "vm": {"image": "localhost/missing:1", "instancetype": {"name": name}}});
     let pool = lab.pool(json!({"limits": {"cpu": 3}, "defaults": {"limits": {"memory": "1Gi"}}, "labels": [label]}));
@@ -166,9 +195,10 @@ fn an_instancetype_is_charged_and_gets_no_resources() {
     assert!(["cpu", "memory", "resources"].iter().all(|field| domain[field].is_blank()), "{domain}");
 }
 
+#[needs(guests)]
 #[test]
 fn a_failed_launch_ends_at_once_with_its_cause() {
-    let Some(lab) = Lab::with_guests() else { return };
+    let lab = Lab::shared();
     let labels = [
         json!({"name": "no-image", "vm": {"image": "localhost/missing:1"}}),
         vm_label("no-disk", json!({"disks": [{"name": "data", "volume": "gone"}]})),
