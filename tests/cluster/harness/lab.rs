@@ -21,28 +21,11 @@ fn mode() -> String {
     env::var("NODEPOOL_LAB").expect("cluster tests run only in the lab: `tests/lab/lab run cargo test --test cluster`")
 }
 
-fn skip_unless(possible: bool, need: &str) -> Option<Lab> {
-    if !possible {
-        eprintln!("skipped: this test needs {need}");
-    }
-    possible.then(Lab::shared)
-}
-
 impl Lab {
-    /// For a test that needs no real container, and leaves other tests alone.
+    /// For a test that leaves other tests alone.
     pub fn shared() -> Self {
         mode();
         Self { _shared: Some(INSTALL.read().unwrap_or_else(PoisonError::into_inner)), _exclusive: None }
-    }
-
-    /// Like [`Lab::shared`], but `None` in light mode.
-    pub fn with_containers() -> Option<Self> {
-        skip_unless(Self::has_containers(), "real containers")
-    }
-
-    /// Like [`Lab::shared`], but `None` unless the lab boots VMs.
-    pub fn with_guests() -> Option<Self> {
-        skip_unless(Self::has_guests(), "`lab up --guests`")
     }
 
     /// For a test that disturbs the whole install: no other runs meanwhile. It must leave the install working.

@@ -49,16 +49,6 @@ pub fn require(needs: &[&str]) {
 // Makes cargo compile the tests again when what `#[needs(...)]` reads has changed.
 const _: [Option<&str>; 2] = [option_env!("NODEPOOL_LAB_LACKS"), option_env!("CI")];
 
-/// Whether a program that only some tests need is there. CI must have them all.
-pub fn installed(program: &str) -> bool {
-    let found = std::env::split_paths(&std::env::var_os("PATH").unwrap()).any(|folder| folder.join(program).exists());
-    if !found {
-        assert!(std::env::var_os("CI").is_none(), "CI must install {program}");
-        eprintln!("skipped a part: {program} is not on PATH");
-    }
-    found
-}
-
 /// Waits until `holds` is true.
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
