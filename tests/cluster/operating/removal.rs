@@ -194,6 +194,9 @@ fn with_helm(lab: &Lab, image: &str) {
     level("baseline");
     helm(&release).fails("Pod Security baseline forbids hostNetwork");
     level("privileged");
+    // The stand-in for OpenShift's SCC guards this namespace, and by default allows no host network.
+    let account = "--serviceaccount=nodepool-system:nodepool-webhook";
+    admin.kubectl(format!("create rolebinding scc --clusterrole=system:openshift:scc:privileged {account}")).ok();
     helm(&format!("{release} --set viewers[0].kind=Group,viewers[0].name=staff")).ok();
     helm(&format!("{release} --set podLabels.upgraded=yes")).ok();
     assert!(may_view(&lab.user("ann", &["staff"])) && !may_view(&lab.user("stranger", &[])));
@@ -205,6 +208,7 @@ fn with_helm(lab: &Lab, image: &str) {
 
     let scene = Scene::set(lab);
     helm("uninstall nodepool").ok();
+    admin.kubectl("delete rolebinding scc").ok();
     scene.assert_cleared(&lab.admin());
     let left = admin.kubectl("get secrets,leases,deployments,services,jobs,roles,rolebindings -o name").ok();
     assert_eq!(left, "secret/issued");

@@ -52,16 +52,35 @@ async fn runs_outside(cluster: &Cluster) -> Result<bool> {
 }
 
 pub async fn objects(cluster: &Cluster) -> Result<Report> {
-    let (mut report, outside) = (Report::default(), runs_outside(cluster).await?);
+    let outside = runs_outside(cluster).await?;
     let objects =
         live(cluster, |kind| !outside || !["Deployment", "Service", "PodDisruptionBudget"].contains(&kind)).await?;
-    for (manifest, found) in &objects {
+    Ok(compare(&objects))
+}
+
+/// Whether an object or a webhook of this name came after 0.1.0.
+fn is_recent(name: &str) -> bool {
+    name == "nodepool-controller" || name.starts_with("admin.")
+}
+
+/// Takes each manifest with the object that the cluster has for it.
+fn compare(objects: &[(Value, Option<Value>)]) -> Report {
+    let mut report = Report::default();
+    let has_recent_webhook = |object: &Value| object["webhooks"].items().iter().any(|it| is_recent(it["name"].text()));
+    // An install that has none of the recent parts is old, and not broken.
+    let is_old =
+        !objects.iter().filter_map(|(_, found)| found.as_ref()).any(|it| is_recent(name(it)) || has_recent_webhook(it));
+    if is_old {
+        report.warn("the install is older than this plugin, and lacks what was added since", REINSTALL);
+    }
+    let is_due = |name: &str| !is_old || !is_recent(name);
+    for (manifest, found) in objects.iter().filter(|(manifest, _)| is_due(name(manifest))) {
         let what = format!("the {} {}", manifest["kind"].text(), name(manifest));
         let Some(found) = found else {
             report.fail(format!("{what} is missing"), REINSTALL);
             continue;
         };
-        for wanted in manifest["webhooks"].items() {
+        for wanted in manifest["webhooks"].items().iter().filter(|it| is_due(it["name"].text())) {
             let (name, policy) = (wanted["name"].text(), &wanted["failurePolicy"]);
             match found["webhooks"].items().iter().find(|webhook| webhook["name"] == name) {
                 None => report.fail(format!("{what} lacks the webhook {name}"), REINSTALL),
@@ -72,7 +91,7 @@ pub async fn objects(cluster: &Cluster) -> Result<Report> {
             }
         }
     }
-    Ok(report.or_ok(format!("all {} objects are there", objects.len())))
+    report.or_ok(format!("all {} objects are there", objects.len()))
 }
 
 pub async fn version(cluster: &Cluster) -> Result<Report> {
@@ -182,4 +201,33 @@ pub async fn keeper(cluster: &Cluster) -> Result<Report> {
         format!("a ready replica takes it over within 20s; if none does, see `{LOGS}`"),
     );
     Ok(report)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What is said of an install that lacks the objects and webhooks that `lacks` picks by name.
+    fn statuses(lacks: fn(&str) -> bool) -> Vec<Status> {
+        let pair = |manifest: Value| {
+            let mut live = manifest.clone();
+            if let Some(Value::Array(webhooks)) = live.get_mut("webhooks") {
+                webhooks.retain(|webhook| !lacks(webhook["name"].text()));
+            }
+            (manifest, Some(live).filter(|live| !lacks(name(live))))
+        };
+        let objects: Vec<_> = manifests::all().unwrap().into_iter().map(pair).collect();
+        compare(&objects).0.iter().map(|finding| finding.status).collect()
+    }
+
+    #[test]
+    fn an_old_install_is_a_warning_and_a_missing_part_a_failure() {
+        assert_eq!(statuses(|_| false), [Status::Ok]);
+        assert_eq!(statuses(is_recent), [Status::Warning]);
+        assert_eq!(statuses(|name| name == "nodepool-controller"), [Status::Failed]);
+        assert_eq!(
+            statuses(|name| is_recent(name) || name == "entries.nodepool.dev"),
+            [Status::Warning, Status::Failed]
+        );
+    }
 }
