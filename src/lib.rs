@@ -1,34 +1,63 @@
 //! Every type and decision of nodepool, as pure functions: no client, clock, async or I/O.
+//!
+//! ```text
+//! Pool --offers--> Label --is asked for as--> Node: one Pod, VirtualMachine or NodeSandbox
+//!  |  one namespace   |  a kind of node         |  born behind a gate, with all of its state on itself
+//!  +- limits          +- its charge and grants  +- warm, leased to a holder, or a user's own workload
+//!     (and PoolQuotas across pools)
+//! ```
+//!
+//! [`admission`] fills a new node in and closes its gate. The [`keeper`] opens gates within the limits, and ends nodes.
+//!
+//! Each layer uses only those above it:
+//!
+//! | Layer | Holds |
+//! |---|---|
+//! | [`raw`] | Reading and patching raw JSON, and the keys that nodepool writes |
+//! | [`values`] | Quantities, lengths of time and names |
+//! | [`documents`] | YAML and JSON files |
+//! | [`api`] | Pool, PoolQuota and NodeSandbox, and the table of kinds |
+//! | [`node`] | The compact record of one workload |
+//! | [`kind`] | What differs between a pod, a VM and a sandbox, behind one interface |
+//! | [`policy`] | Offers, rules and limits |
+//! | [`state`] | What the watches have shown |
+//! | [`provision`] | The objects that nodepool creates |
+//! | [`admission`] | The two admission calls, and their preview |
+//! | [`keeper`] | The plan |
+//! | [`import`] | Zuul Nodepool's and Senlin's files |
 
-pub mod access;
 pub mod admission;
-pub mod amounts;
 pub mod api;
-pub mod ask;
-pub mod catalog;
-mod decode;
 pub mod documents;
-pub mod draft;
-pub mod home;
 pub mod import;
-pub mod index;
-pub mod json;
 pub mod keeper;
-pub mod keys;
-pub mod kinds;
-pub mod names;
+pub mod kind;
 pub mod node;
-pub mod object;
-pub mod preview;
-mod problem;
-mod quantity;
-pub mod rules;
-pub mod snapshot;
-mod span;
-pub mod template;
-pub mod usage;
+pub mod policy;
+pub mod provision;
+pub mod raw;
+pub mod state;
+pub mod values;
 
-pub use amounts::Amounts;
-pub use problem::Problem;
-pub use quantity::{BadQuantity, Quantity};
-pub use span::{BadSpan, Span};
+// The paths of 0.1.0, which keep working.
+#[doc(hidden)]
+pub use {
+    admission::preview,
+    policy::{catalog, rules, template, usage},
+    provision::{access, ask, pool_namespace as home},
+    raw::{draft, json, keys, object},
+    state::{index, snapshot},
+    values::{Amounts, BadQuantity, BadSpan, Problem, Quantity, Span, amounts, names},
+};
+
+#[doc(hidden)]
+pub mod kinds {
+    pub use crate::{
+        api::{Kind, NodeType},
+        kind::{pod, vm},
+    };
+
+    pub mod sandbox {
+        pub use crate::{kind::sandbox::*, provision::sandbox as furniture};
+    }
+}

@@ -4,27 +4,21 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{REQUEST, Site};
-use crate::{
-    Span,
-    api::SubjectKind,
-    ask::MAX_REQUEST_SIZE,
-    catalog::Offer,
-    json::Json,
-    keys,
-    kinds::Kind,
-    names,
-    node::{Hold, Ticket},
-    rules::Violation,
-};
+use super::{Context, REQUEST};
+use crate::api::{Kind, SubjectKind};
+use crate::node::{Hold, Ticket};
+use crate::policy::{Offer, Violation};
+use crate::provision::ask::MAX_REQUEST_SIZE;
+use crate::raw::{Json, keys};
+use crate::values::{Span, names};
 
 /// What the holder may change later.
 pub const EDITABLE: [&str; 5] = [keys::TTL, keys::HEARTBEAT, keys::HOLD, keys::CREDENTIALS, keys::FORCED];
 /// The keeper holds these in memory for every node.
 const MAX_ANNOTATION: usize = 8192;
 
-pub fn check_new(site: &Site, kind: Kind, object: &Value, offer: Option<&Offer>, found: &mut Vec<Violation>) {
-    let pool = &site.policy.pool;
+pub fn check_new(context: &Context, kind: Kind, object: &Value, offer: Option<&Offer>, found: &mut Vec<Violation>) {
+    let pool = context.pool;
     let name = object["metadata"]["name"].text();
     let longest = if kind == Kind::Pod { names::MAX_LABEL } else { names::MAX_ID };
     if !names::is_dns_label(name) || name.len() > longest {
@@ -35,7 +29,7 @@ pub fn check_new(site: &Site, kind: Kind, object: &Value, offer: Option<&Offer>,
         found.push(Violation::new(REQUEST, "", format!("pool {:?} is being deleted; use another", pool.name())));
     }
     for key in super::stamps::ASKED_ANNOTATIONS {
-        found.extend(check_annotation(site, object, key));
+        found.extend(check_annotation(context, object, key));
     }
     if let Some(Ticket { index, size, .. }) = Ticket::read(object).filter(|ticket| ticket.index >= ticket.size) {
         found.push(Violation::new(
@@ -59,9 +53,9 @@ pub fn check_workers(sandbox: &Value, offer: Option<&Offer>) -> Option<Violation
     Some(Violation::new(REQUEST, "spec.workers", message))
 }
 
-pub fn check_annotation(site: &Site, object: &Value, key: &str) -> Option<Violation> {
+pub fn check_annotation(context: &Context, object: &Value, key: &str) -> Option<Violation> {
     let text = object.annotation(key)?;
-    let pool = &site.policy.pool;
+    let pool = context.pool;
     let within = |span: Span, longest: Span, what: &str| {
         (span.0 == 0 || span > longest).then(|| {
             format!(
@@ -73,7 +67,7 @@ pub fn check_annotation(site: &Site, object: &Value, key: &str) -> Option<Violat
     let message = match key {
         _ if text.len() > MAX_ANNOTATION => Some(format!("is longer than {MAX_ANNOTATION} bytes; shorten it")),
         keys::TTL => text.parse().map_or_else(
-            |error: crate::BadSpan| Some(error.to_string()),
+            |error: crate::values::BadSpan| Some(error.to_string()),
             |ttl| within(ttl, pool.spec.lease.max_ttl(), "lease"),
         ),
         keys::REQUEST_SIZE => (!text.parse().is_ok_and(|size| (1..=MAX_REQUEST_SIZE).contains(&size)))

@@ -1,12 +1,9 @@
 //! Decides on a Pool or a PoolQuota.
 
 use super::{Decision, INVALID, Review, Target};
-use crate::{
-    Problem,
-    api::{Pool, PoolQuota},
-    catalog::{self, Catalog, Findings},
-    rules::Violation,
-};
+use crate::api::{Pool, PoolQuota};
+use crate::policy::{Catalog, Findings, Violation, catalog};
+use crate::values::Problem;
 
 pub fn check(catalog: &Catalog, review: &Review) -> Decision {
     let findings = match review.target() {

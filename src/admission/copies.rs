@@ -3,13 +3,10 @@
 use serde_json::Value;
 
 use super::mutate::{ANNOTATIONS, INSTANCE_LABELS, LABELS};
-use crate::{
-    draft::Draft,
-    json::Json,
-    keys,
-    kinds::{Kind, pod},
-    names,
-};
+use crate::api::Kind;
+use crate::kind::pod;
+use crate::raw::{Draft, Json, keys};
+use crate::values::names;
 
 /// What a node gains only after it is stored, so that a new object with one of these is a copy.
 const LATER_STAMPS: [&str; 14] = [

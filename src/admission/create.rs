@@ -3,50 +3,43 @@
 use serde_json::Value;
 
 use super::{
-    Decision, LABEL, QUOTA, RESERVED, Review, Site, ask,
+    Context, Decision, LABEL, QUOTA, RESERVED, Review, ask, kubevirt,
     stamps::{ASKED_ANNOTATIONS, ASKED_LABELS, Stamps},
 };
-use crate::{
-    Quantity,
-    amounts::{NODES, is_device},
-    api::WhenFull,
-    catalog::Offer,
-    index::Claim,
-    json::Json,
-    keys,
-    kinds::{Kind, pod, vm},
-    names,
-    node::{Node, Tenure},
-    rules::{self, Violation, Workload},
-    usage::{self, Usage},
-};
+use crate::api::{Kind, WhenFull};
+use crate::kind::{pod, vm};
+use crate::node::{Node, Tenure};
+use crate::policy::{Offer, Usage, Violation, Workload, rules, usage};
+use crate::raw::{Json, keys};
+use crate::state::Claim;
+use crate::values::{Amounts, NODES, Quantity, is_device, names};
 
 const GRANT_PRIVILEGE: &str = "If you did not set that, an earlier admission step did, and an admin must exempt the \
     pool's namespace from it. On OpenShift: `oc adm policy add-scc-to-user privileged -z default -n NAMESPACE`, and give \
     the label the annotation openshift.io/required-scc: privileged.";
 
-pub fn check(site: &Site, kind: Kind, review: &Review) -> Decision {
+pub fn check(context: &Context, kind: Kind, review: &Review) -> Decision {
     let object = &review.object;
-    if kind == Kind::Pod && site.by_kubevirt() {
+    if kind == Kind::Pod && context.by_kubevirt() {
         return Decision::default();
     }
-    let mut decision = site.decision(site.is_lenient(kind, object));
-    if let Some(sandbox) = site.sandbox.filter(|_| kind != Kind::Pod) {
+    let mut decision = context.decision(context.is_lenient(kind, object));
+    if let Some(sandbox) = context.sandbox.filter(|_| kind != Kind::Pod) {
         let message = format!(
             "this is the namespace of the node {:?}, which holds pods only; request a node of its own",
             sandbox.id
         );
         return Decision::deny(Violation::new(LABEL, "kind", message));
     }
-    let (offer, tenure) = (site.offer(kind, object), site.tenure(kind, object));
+    let (offer, tenure) = (context.offer(kind, object), context.tenure(kind, object));
     let found = &mut decision.violations;
-    found.extend(label_problem(site, kind, object));
-    check_metadata(site, kind, object, offer, found);
-    found.extend(strategy_problem(object).filter(|_| kind == Kind::Vm));
+    found.extend(label_problem(context, kind, object));
+    check_metadata(context, kind, object, offer, found);
+    found.extend(kubevirt::strategy_problem(object).filter(|_| kind == Kind::Vm));
     if tenure != Tenure::Plain {
-        ask::check_new(site, kind, object, offer, found);
+        ask::check_new(context, kind, object, offer, found);
     }
-    found.extend(policy_violations(site, kind, object, offer, tenure));
+    found.extend(policy_violations(context, kind, object, offer, tenure));
 
     let node = Node::read(kind, object);
     if let Some(problem) = offer.and_then(|offer| lost_privilege(offer, object)) {
@@ -57,11 +50,11 @@ pub fn check(site: &Site, kind: Kind, review: &Review) -> Decision {
         }
     }
     decision.warnings.extend(node.holder().and_then(session_warning));
-    match site.sandbox {
+    match context.sandbox {
         Some(sandbox) => check_envelope(sandbox, &node, found),
         None => {
-            found.extend(uncounted_devices(site, &node, object, offer));
-            check_room(site, node, review, &mut decision);
+            found.extend(uncounted_devices(context, &node, object, offer));
+            check_room(context, node, review, &mut decision);
         }
     }
     decision
@@ -87,15 +80,15 @@ fn session_warning(holder: &str) -> Option<String> {
 }
 
 /// A claim's devices are in an object that admission cannot read, so under a limit on devices only the label's pass.
-fn uncounted_devices(site: &Site, node: &Node, object: &Value, offer: Option<&Offer>) -> Option<Violation> {
+fn uncounted_devices(context: &Context, node: &Node, object: &Value, offer: Option<&Offer>) -> Option<Violation> {
     fn claims(workload: &Value) -> &[Value] {
         let spec = &workload["spec"];
         spec.get("resourceClaims").unwrap_or(&spec["template"]["spec"]["resourceClaims"]).items()
     }
     let granted = offer.and_then(|offer| offer.samples.first()).map_or(&[][..], claims);
     let claim = claims(object).iter().find(|claim| !granted.contains(claim))?;
-    let pool = &site.policy.pool;
-    let limits = usage::limits(site.catalog, pool, node.user.as_ref());
+    let pool = context.pool;
+    let limits = usage::limits(context.catalog, pool, node.user.as_ref());
     let mut limited = limits.iter().flat_map(|limit| limit.amounts.keys()).chain(pool.spec.max_node.keys());
     let device = limited.find(|resource| resource.contains('/'))?;
     let message = format!(
@@ -108,42 +101,42 @@ fn uncounted_devices(site: &Site, node: &Node, object: &Value, offer: Option<&Of
 
 /// What the rules find, less what the label grants.
 pub fn policy_violations(
-    site: &Site,
+    context: &Context,
     kind: Kind,
     object: &Value,
     offer: Option<&Offer>,
     tenure: Tenure,
 ) -> Vec<Violation> {
     let size = match kind {
-        Kind::Pod => Ok(crate::Amounts::default()),
-        Kind::Vm => site.instancetype(object),
-        Kind::Sandbox => offer.map_or(Ok(crate::Amounts::default()), |offer| offer.charge(site.catalog)),
+        Kind::Pod => Ok(Amounts::default()),
+        Kind::Vm => context.instancetype(object),
+        Kind::Sandbox => offer.map_or(Ok(Amounts::default()), |offer| offer.charge(context.catalog)),
     };
     let mut found =
         Vec::from_iter(size.as_ref().err().map(|message| Violation::new(QUOTA, "spec.instancetype", message)));
     if kind != Kind::Sandbox {
         let workload = Workload {
             leased: tenure != Tenure::Plain,
-            sandboxed: site.sandbox.is_some(),
+            sandboxed: context.sandbox.is_some(),
             instancetype: size.as_ref().ok(),
-            kubernetes_minor: site.catalog.kubernetes_minor,
-            ..Workload::new(kind, object, &site.policy.pool)
+            kubernetes_minor: context.catalog.kubernetes_minor,
+            ..Workload::new(kind, object, context.pool)
         };
         found.extend(rules::check(&workload, offer.map(|offer| &offer.grants)));
     }
     found
 }
 
-pub fn label_problem(site: &Site, kind: Kind, object: &Value) -> Option<Violation> {
-    let pool = site.policy.pool.name();
-    let message = match (object.label(keys::LABEL), site.sandbox) {
+pub fn label_problem(context: &Context, kind: Kind, object: &Value) -> Option<Violation> {
+    let pool = context.pool.name();
+    let message = match (object.label(keys::LABEL), context.sandbox) {
         (None, _) if kind == Kind::Sandbox => "is required; `kubectl nodepool labels` lists them".to_owned(),
         (None, _) => return None,
         (Some(_), Some(_)) => "labels cannot be used inside a node's own namespace; remove it".to_owned(),
-        (Some(_), None) if site.offer(kind, object).is_some() => return None,
-        (Some(name), None) => match site.policy.offer(name) {
+        (Some(_), None) if context.offer(kind, object).is_some() => return None,
+        (Some(name), None) => match context.policy.offer(name) {
             None => {
-                let offered = site.policy.offers().map(|offer| offer.label.name.as_str());
+                let offered = context.policy.offers().map(|offer| offer.label.name.as_str());
                 let way_out = names::way_out(name, offered, "`kubectl nodepool labels` lists them");
                 format!("pool {pool:?} has no label {name:?}; {way_out}")
             }
@@ -151,13 +144,12 @@ pub fn label_problem(site: &Site, kind: Kind, object: &Value) -> Option<Violatio
                 format!("the label {name:?} is not for a {}; use `kubectl nodepool request {name}`", kind.name())
             }
             Some(offer) => {
-                let users =
-                    Some(&offer.label.users).filter(|users| !users.is_empty()).unwrap_or(&site.policy.pool.spec.users);
+                let users = if offer.label.users.is_empty() { &context.pool.spec.users } else { &offer.label.users };
                 let users: Vec<_> = users.iter().take(10).map(ToString::to_string).collect();
                 let which = if offer.is_privileged() { "privileged label" } else { "label" };
                 format!(
                     "{:?} may not use the {which} {name:?} of pool {pool:?}, which is for {}; ask the pool's admin to add you",
-                    site.user.username,
+                    context.user.username,
                     users.join(", ")
                 )
             }
@@ -166,18 +158,11 @@ pub fn label_problem(site: &Site, kind: Kind, object: &Value) -> Option<Violatio
     Some(Violation::new(LABEL, format!("metadata.labels[{}]", keys::LABEL), message))
 }
 
-/// Behind the gate, KubeVirt would not see a bad run strategy until the keeper tried to put it back.
-fn strategy_problem(vm: &Value) -> Option<Violation> {
-    let wanted = vm.annotation(keys::RUN_STRATEGY).filter(|wanted| !vm::inject::STRATEGIES.contains(wanted))?;
-    let message = format!("{wanted:?} does not start a VM; use one of {}", vm::inject::STRATEGIES.join(", "));
-    Some(Violation::new(super::INVALID, "spec.runStrategy", message))
-}
-
 /// Every stamp is as `mutate` would write it now, the gate is closed, and nothing else of ours is there.
-fn check_metadata(site: &Site, kind: Kind, object: &Value, offer: Option<&Offer>, found: &mut Vec<Violation>) {
+fn check_metadata(context: &Context, kind: Kind, object: &Value, offer: Option<&Offer>, found: &mut Vec<Violation>) {
     let mut reserved = |path: String, message: &str| found.push(Violation::new(RESERVED, path, message));
-    let stamps = Stamps::new(site, kind, object, offer);
-    let tenure = site.tenure(kind, object);
+    let stamps = Stamps::new(context, kind, object, offer);
+    let tenure = context.tenure(kind, object);
     // Whether `mutate` was right to add these cannot be told afterwards; that they are harmless can.
     let harmless = |key: &str, value: &Value| match key {
         keys::FINGERPRINT => offer.is_some_and(|offer| *value == offer.fingerprint),
@@ -205,7 +190,7 @@ fn check_metadata(site: &Site, kind: Kind, object: &Value, offer: Option<&Offer>
         }
     }
     for (index, gate) in object["spec"]["schedulingGates"].items().iter().enumerate() {
-        let ours_to_open = gate["name"] == keys::GATE && site.sandbox.is_none();
+        let ours_to_open = gate["name"] == keys::GATE && context.sandbox.is_none();
         if gate["name"].text().starts_with(keys::PREFIX) && !ours_to_open {
             reserved(format!("spec.schedulingGates[{index}]"), "is reserved for nodepool; remove it");
         }
@@ -220,14 +205,9 @@ fn check_metadata(site: &Site, kind: Kind, object: &Value, offer: Option<&Offer>
             );
         }
     }
-    let (closed, path) = match kind {
-        Kind::Pod => (pod::is_gated(object) || !object["spec"]["nodeName"].is_blank(), "spec.schedulingGates"),
-        Kind::Vm => (vm::is_at_rest(object), "spec.runStrategy"),
-        Kind::Sandbox => (object["status"].is_blank(), "status"),
-    };
-    let gating = !site.is_lenient(kind, object) && site.sandbox.is_none() && !site.policy.pool.is_deleting();
-    if gating && !closed {
-        reserved(path.into(), "only the keeper opens the gate; leave this as nodepool sets it");
+    let behaviour = kind.behaviour();
+    if context.gates(kind, object) && !behaviour.is_gate_closed(object) {
+        reserved(behaviour.gate_field().into(), "only the keeper opens the gate; leave this as nodepool sets it");
     }
 }
 
@@ -241,13 +221,13 @@ fn check_envelope(sandbox: &Node, pod: &Node, found: &mut Vec<Violation>) {
     }
 }
 
-fn check_room(site: &Site, node: Node, review: &Review, decision: &mut Decision) {
-    let pool = &site.policy.pool;
+fn check_room(context: &Context, node: Node, review: &Review, decision: &mut Decision) {
+    let pool = context.pool;
     let stays_halted = node.kind() == Kind::Vm && !node.gated && vm::is_at_rest(&review.object);
     if stays_halted || node.tenure == Tenure::Warm {
         return;
     }
-    let limits = usage::limits(site.catalog, pool, node.user.as_ref());
+    let limits = usage::limits(context.catalog, pool, node.user.as_ref());
     let mut whole = node.charge.clone();
     whole.set(NODES, Quantity::whole(node.ticket.as_ref().map_or(1, |ticket| ticket.size.into())));
     decision.never = Usage::default().shortfalls(&limits, &whole);

@@ -8,40 +8,45 @@ mod ask;
 mod config;
 mod copies;
 mod create;
+mod kubevirt;
 mod mutate;
+pub mod preview;
 mod review;
 mod sender;
 mod size;
 mod stamps;
 mod update;
-mod vm_update;
 
 pub use mutate::mutate;
 pub use review::{BadReview, MAX_REVIEW_BYTES, Operation, Review, Target, Verdict};
-pub use stamps::identity_labels;
+use serde_json::Value;
 
-use crate::{
-    api::{Enforcement, User},
-    catalog::{Catalog, Offer, Policy},
-    index::{Claim, Index},
-    json::Json,
-    keys,
-    kinds::Kind,
-    node::{Node, Tenure},
-    preview,
-    rules::Violation,
-    usage::Shortfall,
-};
+use crate::api::{Enforcement, Kind, Pool, User};
+use crate::node::{Node, Tenure};
+#[doc(hidden)]
+pub use crate::policy::identity_labels;
+use crate::policy::{Catalog, Offer, Policy, Shortfall, Violation};
+use crate::raw::{Json, keys};
+use crate::state::{Claim, Index};
 
 // The IDs of the rules that are about the request rather than the workload. `rules::RULES` has the others.
+/// The namespace is marked as a pool's, but no such pool is known.
 pub const NO_POOL: &str = "no-pool";
+/// The label does not exist, or is not for this kind or this user.
 pub const LABEL: &str = "label";
+/// Something was written that only nodepool may write.
 pub const RESERVED: &str = "reserved";
+/// A name, lease, hold or other part of a request is bad.
 pub const REQUEST: &str = "request";
+/// There is no room, or the workload cannot be charged.
 pub const QUOTA: &str = "quota";
+/// A workload would change its size after it was charged.
 pub const GROWTH: &str = "growth";
+/// New code would run under privileges that are not the sender's.
 pub const TAKEOVER: &str = "takeover";
+/// The node is someone else's.
 pub const HOLDER: &str = "holder";
+/// The object is malformed.
 pub const INVALID: &str = "invalid";
 
 /// What `validate` found, before quota and enforcement.
@@ -71,6 +76,7 @@ impl Decision {
         self.verdict(&shortfalls.unwrap_or_default())
     }
 
+    /// The verdict, given what the claim lacks.
     pub fn verdict(mut self, shortfalls: &[Shortfall]) -> Verdict {
         let live = if self.never.is_empty() || shortfalls.iter().any(Shortfall::can_never_fit) {
             shortfalls
@@ -101,6 +107,7 @@ fn no_room(short: &Shortfall, pool: &str) -> Violation {
     Violation::new(QUOTA, "", format!("{short}.\n{way_out}"))
 }
 
+/// Decides on a review. It trusts nothing that [`mutate`] did.
 pub fn validate(index: &Index, review: &Review) -> Decision {
     let target = review.target();
     match (size::excess(review), target) {
@@ -116,17 +123,17 @@ pub fn validate(index: &Index, review: &Review) -> Decision {
         _ if is_member_by_keeper(index.catalog(), review) => return Decision::default(),
         _ => {}
     }
-    let Some(site) = Site::of(index, review) else {
+    let Some(context) = Context::of(index, review) else {
         return if target == Target::Template { Decision::default() } else { Decision::deny(no_pool(review)) };
     };
     match (target, review.operation) {
         (Target::Template, _) => {
             Decision { warnings: preview::template_warnings(index, review), ..Decision::default() }
         }
-        (Target::Entry, _) => access::enter(index, &site, review),
-        (Target::Instance, Operation::Create) => access::create_instance(index, &site, review),
-        (Target::Workload(kind), Operation::Create) => create::check(&site, kind, review),
-        (Target::Workload(kind), Operation::Update) => update::check(&site, kind, review),
+        (Target::Entry, _) => access::enter(index, &context, review),
+        (Target::Instance, Operation::Create) => kubevirt::create_instance(index, &context, review),
+        (Target::Workload(kind), Operation::Create) => create::check(&context, kind, review),
+        (Target::Workload(kind), Operation::Update) => update::check(&context, kind, review),
         _ => Decision::default(),
     }
 }
@@ -145,17 +152,17 @@ fn is_member_by_keeper(catalog: &Catalog, review: &Review) -> bool {
 }
 
 /// Where a request lands, and who sent it.
-struct Site<'a> {
+struct Context<'a> {
     catalog: &'a Catalog,
     policy: &'a Policy,
+    pool: &'a Pool,
     /// The sandbox whose namespace it is, if it is not the pool's own.
     sandbox: Option<&'a Node>,
     user: &'a User,
-    member: bool,
-    administrator: bool,
+    review: &'a Review,
 }
 
-impl<'a> Site<'a> {
+impl<'a> Context<'a> {
     fn of(index: &'a Index, review: &'a Review) -> Option<Self> {
         let catalog = index.catalog();
         let (policy, sandbox) = match catalog.pool_in(&review.namespace) {
@@ -164,14 +171,7 @@ impl<'a> Site<'a> {
                 .sandbox_of(&review.namespace)
                 .and_then(|node| Some((catalog.pool_in(&node.namespace)?, Some(node))))?,
         };
-        Some(Self {
-            catalog,
-            policy,
-            sandbox,
-            user: &review.user,
-            member: review.member,
-            administrator: review.administrator,
-        })
+        Some(Self { catalog, policy, pool: &policy.pool, sandbox, user: &review.user, review })
     }
 
     fn by_keeper(&self) -> bool {
@@ -183,24 +183,30 @@ impl<'a> Site<'a> {
     }
 
     fn decision(&self, lenient: bool) -> Decision {
-        Decision { lenient, pool: self.policy.pool.name().to_owned(), ..Decision::default() }
+        Decision { lenient, pool: self.pool.name().to_owned(), ..Decision::default() }
     }
 
     /// The label that an object names, if the pool offers it as that kind and to this user.
-    fn offer(&self, kind: Kind, object: &serde_json::Value) -> Option<&'a Offer> {
+    fn offer(&self, kind: Kind, object: &Value) -> Option<&'a Offer> {
         let offer = self.policy.offer(object.label(keys::LABEL)?).filter(|_| self.sandbox.is_none())?;
-        let admitted = self.by_keeper() || self.administrator || self.policy.admits(offer, self.user, self.member);
+        let admitted =
+            self.by_keeper() || self.review.administrator || self.policy.admits(offer, self.user, self.review.member);
         (admitted && offer.label.node_type().kind() == kind).then_some(offer)
     }
 
     /// `Warn` is for adopting what already runs. Nodes that are requested through the plugin are always enforced.
-    fn is_lenient(&self, kind: Kind, object: &serde_json::Value) -> bool {
+    fn is_lenient(&self, kind: Kind, object: &Value) -> bool {
         let requested = kind == Kind::Sandbox || object.label(keys::REQUEST).is_some() || self.by_keeper();
-        self.policy.pool.spec.enforcement == Enforcement::Warn && self.sandbox.is_none() && !requested
+        self.pool.spec.enforcement == Enforcement::Warn && self.sandbox.is_none() && !requested
+    }
+
+    /// Whether the object must wait at a gate. A sandbox is charged for what is inside it.
+    fn gates(&self, kind: Kind, object: &Value) -> bool {
+        !self.is_lenient(kind, object) && self.sandbox.is_none() && !self.pool.is_deleting()
     }
 
     /// What a new object is to be.
-    fn tenure(&self, kind: Kind, object: &serde_json::Value) -> Tenure {
+    fn tenure(&self, kind: Kind, object: &Value) -> Tenure {
         let controlled = object["metadata"]["ownerReferences"].items().iter().any(|owner| owner["controller"] == true);
         let wants_label = object.label(keys::LABEL).is_some() && self.sandbox.is_none();
         match wants_label && !self.is_lenient(kind, object) && (!controlled || kind == Kind::Sandbox) {

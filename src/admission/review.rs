@@ -6,7 +6,9 @@ use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::{Value, json, value::RawValue};
 
 use super::sender;
-use crate::{api::User, decode, json::to_text, keys, kinds::Kind, rules::Violation};
+use crate::api::{Kind, User};
+use crate::policy::Violation;
+use crate::raw::{decode, keys, to_text};
 
 /// The API server takes requests of 3 MiB, and a review of an update carries the object twice.
 pub const MAX_REVIEW_BYTES: usize = 8 << 20;
@@ -18,6 +20,7 @@ const LARGE_USER: &str = "the user's name and groups take more than 256 KiB";
 /// Denials and warnings past this many are only counted.
 const MAX_SHOWN: usize = 50;
 
+/// What the API server is asked to do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Operation {
@@ -28,6 +31,7 @@ pub enum Operation {
     Connect,
 }
 
+/// The group and the plural of what is reviewed.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Resource {
@@ -35,6 +39,7 @@ pub struct Resource {
     pub resource: String,
 }
 
+/// The request of an AdmissionReview, less what no rule reads.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Review {
@@ -94,6 +99,7 @@ pub enum Target {
     Other,
 }
 
+/// Why a body is not a review.
 #[derive(Debug, thiserror::Error)]
 #[error("nodepool cannot read this review: {message}")]
 pub struct BadReview {
@@ -108,6 +114,7 @@ struct Envelope<T> {
 }
 
 impl Review {
+    /// Reads the body of a call, within bounds on its size and weight.
     pub fn parse(body: &[u8]) -> Result<Self, BadReview> {
         #[derive(Deserialize)]
         struct Uid {
@@ -141,20 +148,21 @@ impl Review {
         Ok(review)
     }
 
+    /// What it is about.
     pub fn target(&self) -> Target {
-        match (self.resource.group.as_str(), self.resource.resource.as_str(), self.sub_resource.as_str()) {
+        let Resource { group, resource } = &self.resource;
+        match (group.as_str(), resource.as_str(), self.sub_resource.as_str()) {
             ("", "pods", "exec" | "attach" | "portforward" | "proxy" | "eviction") => Target::Entry,
-            ("", "pods", "" | "status" | "resize" | "ephemeralcontainers") => Target::Workload(Kind::Pod),
-            ("kubevirt.io", "virtualmachines", _) => Target::Workload(Kind::Vm),
+            ("", "pods", "binding") => Target::Other,
             ("kubevirt.io", "virtualmachineinstances", "") => Target::Instance,
-            (keys::GROUP, "nodesandboxes", _) => Target::Workload(Kind::Sandbox),
             (keys::GROUP, "pools", "") => Target::Pool,
             (keys::GROUP, "poolquotas", "") => Target::Quota,
             ("apps" | "batch", _, "") => Target::Template,
-            _ => Target::Other,
+            _ => Kind::served_as(group, resource).map_or(Target::Other, Target::Workload),
         }
     }
 
+    /// Whether nothing will be stored.
     pub fn is_dry_run(&self) -> bool {
         self.dry_run == Some(true)
     }

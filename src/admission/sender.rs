@@ -3,7 +3,8 @@
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use crate::{json::Json, keys, kinds::pod::DEFAULT_CONTAINER};
+use crate::kind::pod::DEFAULT_CONTAINER;
+use crate::raw::{Json, keys};
 
 /// Of managed fields. A pod with more is taken as it looks.
 const MAX_RECORD: usize = 64 << 10;

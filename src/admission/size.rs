@@ -3,7 +3,9 @@
 use serde_json::Value;
 
 use super::{INVALID, Operation, Review, Target};
-use crate::{decode, json::Json, kinds::pod::CONTAINER_LISTS, rules::Violation};
+use crate::kind::pod::CONTAINER_LISTS;
+use crate::policy::Violation;
+use crate::raw::{Json, decode};
 
 /// Half of what a review may hold, so that a workload that was let in can still gain a status, and be cleaned up.
 const MAX_NEW_WEIGHT: usize = super::review::MAX_WEIGHT / 2;

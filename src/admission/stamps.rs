@@ -4,18 +4,12 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::Site;
-use crate::{
-    Amounts,
-    api::{Label, Pool, User},
-    catalog::{Catalog, Offer},
-    json::{Json, to_text},
-    keys,
-    kinds::{Kind, NodeType},
-    names,
-    node::{Tenure, Ticket, decoded},
-    template,
-};
+use super::Context;
+use crate::api::{Kind, Label, NodeType};
+use crate::node::{Tenure, Ticket, decoded};
+use crate::policy::{Offer, identity_labels, nodepool_labels};
+use crate::raw::{Json, keys, to_text};
+use crate::values::Amounts;
 
 /// What a user may write under our prefix on a new workload.
 pub const ASKED_LABELS: [&str; 2] = [keys::LABEL, keys::REQUEST];
@@ -41,27 +35,27 @@ pub struct Stamps {
 }
 
 impl Stamps {
-    pub fn new(site: &Site, kind: Kind, object: &Value, offer: Option<&Offer>) -> Self {
-        let pool = &site.policy.pool;
-        let tenure = site.tenure(kind, object);
+    pub fn new(context: &Context, kind: Kind, object: &Value, offer: Option<&Offer>) -> Self {
+        let pool = context.pool;
+        let tenure = context.tenure(kind, object);
         let flag = |on: bool| on.then(|| "true".to_owned());
         let mut labels = vec![
             (keys::POOL, Some(pool.name().to_owned())),
             (keys::LEASED, flag(tenure != Tenure::Plain)),
             (keys::WARM, flag(tenure == Tenure::Warm)),
         ];
-        if !site.is_lenient(kind, object) {
-            let id = site.sandbox.map_or(object["metadata"]["name"].text(), |sandbox| &sandbox.id);
-            let label = site.sandbox.map_or(object.label(keys::LABEL), |sandbox| sandbox.label.as_deref());
+        if !context.is_lenient(kind, object) {
+            let id = context.sandbox.map_or(object["metadata"]["name"].text(), |sandbox| &sandbox.id);
+            let label = context.sandbox.map_or(object.label(keys::LABEL), |sandbox| sandbox.label.as_deref());
             labels.extend(nodepool_labels(pool, label, id));
         }
 
-        let user = site.user;
+        let user = context.user;
         let by_person = tenure != Tenure::Warm
-            && site.sandbox.is_none()
+            && context.sandbox.is_none()
             && (tenure == Tenure::Leased || !user.is_built_in_controller());
         let name_if = |wanted| (by_person && tenure == wanted).then(|| user.username.clone());
-        let (extra, per_worker) = charges(site, kind, object, offer);
+        let (extra, per_worker) = charges(context, kind, object, offer);
         let amounts = |amounts: Amounts| (!amounts.is_empty()).then(|| to_text(&amounts));
         let annotations = vec![
             (keys::HOLDER, name_if(Tenure::Leased)),
@@ -80,15 +74,15 @@ impl Stamps {
 }
 
 /// An instancetype that does not exist counts as nothing here; `validate` denies it.
-fn charges(site: &Site, kind: Kind, object: &Value, offer: Option<&Offer>) -> (Amounts, Amounts) {
+fn charges(context: &Context, kind: Kind, object: &Value, offer: Option<&Offer>) -> (Amounts, Amounts) {
     let mut extra = offer.map(|offer| offer.label.extra_resources.clone()).unwrap_or_default();
     let mut per_worker = Amounts::default();
     match (kind, offer) {
-        (Kind::Vm, _) => extra.add(&site.instancetype(object).unwrap_or_default()),
+        (Kind::Vm, _) => extra.add(&context.instancetype(object).unwrap_or_default()),
         (Kind::Sandbox, Some(offer)) => {
-            extra = offer.base_charge(site.catalog).unwrap_or_default();
+            extra = offer.base_charge(context.catalog).unwrap_or_default();
             if offer.label.node_type() == NodeType::Cluster {
-                per_worker = offer.worker_charge(site.catalog).unwrap_or_default();
+                per_worker = offer.worker_charge(context.catalog).unwrap_or_default();
             }
         }
         _ => {}
@@ -96,62 +90,19 @@ fn charges(site: &Site, kind: Kind, object: &Value, offer: Option<&Offer>) -> (A
     (extra, per_worker)
 }
 
-impl Site<'_> {
+impl Context<'_> {
     pub(super) fn instancetype(&self, vm: &Value) -> Result<Amounts, String> {
-        self.catalog.instancetype_size(self.policy.pool.namespace(), &vm["spec"]["instancetype"])
+        self.catalog.instancetype_size(self.pool.namespace(), &vm["spec"]["instancetype"])
     }
 }
 
-/// Zuul Nodepool's four labels. A pod that is still to be named gets its ID when its gate opens.
-pub fn nodepool_labels(pool: &Pool, label: Option<&str>, id: &str) -> Expected {
-    vec![
-        (keys::NODE_ID, (!id.is_empty()).then(|| names::label_unique(id))),
-        (keys::NODE_LABEL, label.map(str::to_owned)),
-        (keys::POOL_NAME, Some(pool.spec.pool_name.as_deref().unwrap_or(pool.name()).to_owned())),
-        (keys::PROVIDER_NAME, Some(pool.provider().to_owned())),
-    ]
-}
-
-/// A node's static labels, then its dynamic ones, then Nodepool's four; later ones win. A template that fails is skipped.
-pub fn identity_labels(
-    catalog: &Catalog,
-    pool: &Pool,
-    label: &Label,
-    id: &str,
-    user: Option<&User>,
-    ticket: Option<&Ticket>,
-    tags: BTreeMap<String, String>,
-) -> BTreeMap<String, String> {
-    let request = template::Request {
-        id: ticket.map_or(id, |ticket| &ticket.id),
-        label: &label.name,
-        requestor: user.map_or("NodePool:min-ready", |user| &user.username),
-        tenant: user.and_then(|user| catalog.tenant(pool.name(), user)),
-        priority: ticket.map_or(0, |ticket| ticket.priority),
-        tags,
-    };
-    let mut labels = label.labels.clone();
-    labels.extend(
-        label
-            .dynamic_labels
-            .iter()
-            .filter_map(|(key, text)| Some((key.clone(), template::render(text, &request).ok()?))),
-    );
-    labels.extend(
-        nodepool_labels(pool, Some(&label.name), id)
-            .into_iter()
-            .filter_map(|(key, value)| Some((key.to_owned(), value?))),
-    );
-    labels
-}
-
 /// [`identity_labels`] for the object under review.
-pub fn own_labels(site: &Site, label: &Label, object: &Value) -> BTreeMap<String, String> {
-    let user = Some(site.user).filter(|_| !site.by_keeper());
+pub fn own_labels(context: &Context, label: &Label, object: &Value) -> BTreeMap<String, String> {
+    let user = Some(context.user).filter(|_| !context.by_keeper());
     let tags = decoded(object, keys::TAGS).unwrap_or_default();
     identity_labels(
-        site.catalog,
-        &site.policy.pool,
+        context.catalog,
+        context.pool,
         label,
         object["metadata"]["name"].text(),
         user,

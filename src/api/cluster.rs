@@ -2,6 +2,8 @@
 
 use super::{VmLabel, VmService};
 
+use crate::raw::to_value;
+
 api_struct! {
     pub struct ClusterLabel {
         /// The one control-plane VM.
@@ -35,5 +37,33 @@ api_struct! {
         pub max: Option<u32>,
         #[serde(flatten)]
         pub vm: VmLabel,
+    }
+}
+
+impl ClusterLabel {
+    /// The workers' settings, with the control plane's where they name nothing to boot.
+    pub fn worker(&self) -> VmLabel {
+        let own = &self.workers.vm;
+        if !own.image.is_empty() || own.data_source.is_some() || own.template.is_some() {
+            return own.clone();
+        }
+        let mut merged = to_value(&self.control_plane);
+        json_patch::merge(&mut merged, &to_value(own));
+        serde_json::from_value(merged).unwrap_or_default()
+    }
+
+    /// The most workers that `scale` may ask for.
+    pub fn max_workers(&self) -> u32 {
+        self.workers.max.unwrap_or(self.workers.count.max(10))
+    }
+
+    /// `podCidr`, or its default.
+    pub fn pod_range(&self) -> &str {
+        self.pod_cidr.as_deref().unwrap_or("10.201.0.0/16")
+    }
+
+    /// `serviceCidr`, or its default.
+    pub fn service_range(&self) -> &str {
+        self.service_cidr.as_deref().unwrap_or("10.202.0.0/16")
     }
 }

@@ -4,13 +4,14 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
 use super::{PoolQuotaSpec, PoolSpec, SandboxSpec, Spec};
-use crate::{json::Json, keys};
+use crate::raw::{Json, keys};
 
 /// Room for an inline CNI manifest.
 const MAX_TEXT: usize = 262_144;
 /// The most entries of any list or map, labels included.
 pub const MAX_ENTRIES: usize = 512;
 
+/// The definitions of Pool, PoolQuota and NodeSandbox.
 pub fn all() -> [Value; 3] {
     let column = |name: &str, kind: &str, path: &str| json!({"name": name, "type": kind, "jsonPath": path});
     let age = column("Age", "date", ".metadata.creationTimestamp");

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 
 use super::{ClusterLabel, Subject, VmLabel};
-use crate::{Amounts, Span, kinds::NodeType};
+use crate::api::NodeType;
+use crate::values::{Amounts, Span};
 
 /// A piece of a Kubernetes or KubeVirt object, kept as written. The webhook checks it, not the CRD.
 pub type Fragment = Map<String, Value>;
@@ -119,6 +120,7 @@ api_struct! {
 }
 
 impl Label {
+    /// What a user of this label gets.
     pub fn node_type(&self) -> NodeType {
         match self {
             Self { cluster: Some(_), .. } => NodeType::Cluster,

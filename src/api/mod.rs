@@ -22,6 +22,7 @@ macro_rules! api_enum {
 
 mod cluster;
 pub mod crd;
+mod kind;
 mod label;
 mod pool;
 mod quota;
@@ -32,6 +33,7 @@ mod vm;
 
 pub use cluster::*;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+pub use kind::*;
 pub use label::*;
 pub use pool::*;
 pub use quota::*;
@@ -42,7 +44,8 @@ use serde_json::{Value, json};
 pub use subject::*;
 pub use vm::*;
 
-use crate::{Problem, json::to_value, keys};
+use crate::raw::{keys, to_value};
+use crate::values::Problem;
 
 /// The `spec` of one of our kinds.
 pub trait Spec: Default + Serialize + DeserializeOwned + JsonSchema {
@@ -60,6 +63,7 @@ pub struct Custom<S: Spec> {
 }
 
 impl<S: Spec> Custom<S> {
+    /// An object with a name and no status.
     pub fn new(name: &str, spec: S) -> Self {
         let metadata = ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() };
         Self { metadata, spec, status: S::Status::default() }
@@ -83,14 +87,17 @@ impl<S: Spec> Custom<S> {
         json!({"apiVersion": keys::API_VERSION, "kind": S::KIND, "metadata": to_value(&self.metadata), "spec": to_value(&self.spec)})
     }
 
+    /// Its name, or nothing.
     pub fn name(&self) -> &str {
         self.metadata.name.as_deref().unwrap_or_default()
     }
 
+    /// Its UID, or nothing before it is stored.
     pub fn uid(&self) -> &str {
         self.metadata.uid.as_deref().unwrap_or_default()
     }
 
+    /// Whether it is being deleted.
     pub fn is_deleting(&self) -> bool {
         self.metadata.deletion_timestamp.is_some()
     }

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{Custom, Label, Resources, Spec, Subject};
-use crate::{Amounts, Span};
+use crate::values::{Amounts, Span};
 
+/// A Pool, with its metadata and status.
 pub type Pool = Custom<PoolSpec>;
 
 impl Spec for PoolSpec {
@@ -126,52 +127,64 @@ api_struct! {
 }
 
 impl Pool {
+    /// The namespace of its nodes.
     pub fn namespace(&self) -> &str {
         self.spec.namespace.as_deref().unwrap_or(self.name())
     }
 
+    /// The value of the label `nodepool_provider_name`.
     pub fn provider(&self) -> &str {
         self.spec.provider.as_deref().unwrap_or(self.name())
     }
 
+    /// Its place among pools with the same label; lower is tried first.
     pub fn priority(&self) -> i32 {
         self.spec.priority.unwrap_or(100)
     }
 
+    /// The highest priority that a request may have.
     pub fn max_priority(&self) -> i32 {
         self.spec.max_priority.unwrap_or(100)
     }
 
+    /// How many times in all a launch is tried.
     pub fn launch_attempts(&self) -> u32 {
         self.spec.launch_retries.unwrap_or(3).max(1)
     }
 
+    /// The label of this name.
     pub fn label(&self, name: &str) -> Option<&Label> {
         self.spec.labels.iter().find(|label| label.name == name)
     }
 
+    /// The status's `Ready` condition.
     pub fn ready_condition(&self) -> Option<&Condition> {
         self.status.conditions.iter().find(|condition| condition.r#type == "Ready")
     }
 
+    /// Whether its users can request nodes.
     pub fn is_ready(&self) -> bool {
         !self.is_deleting() && self.ready_condition().is_some_and(|condition| condition.status == "True")
     }
 }
 
 impl Lease {
+    /// The lease of a node that asks for none.
     pub fn default_ttl(&self) -> Span {
         self.default.unwrap_or(Span::hours(4)).min(self.max_ttl())
     }
 
+    /// The longest lease.
     pub fn max_ttl(&self) -> Span {
         self.max.unwrap_or(Span::hours(24).max(self.default.unwrap_or_default()))
     }
 
+    /// The longest hold.
     pub fn longest_hold(&self) -> Span {
         self.max_hold.unwrap_or(Span::hours(72))
     }
 
+    /// How long a node that died is kept.
     pub fn failed_kept(&self) -> Span {
         self.keep_failed.unwrap_or(Span::minutes(10))
     }

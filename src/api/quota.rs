@@ -1,8 +1,9 @@
 //! `PoolQuota`: a limit across pools.
 
 use super::{Custom, Spec, Subject, User};
-use crate::Amounts;
+use crate::values::Amounts;
 
+/// A PoolQuota, with its metadata and status.
 pub type PoolQuota = Custom<PoolQuotaSpec>;
 
 impl Spec for PoolQuotaSpec {

@@ -2,6 +2,7 @@
 
 use super::{Custom, Spec};
 
+/// A NodeSandbox, with its metadata and status.
 pub type NodeSandbox = Custom<SandboxSpec>;
 
 impl Spec for SandboxSpec {

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::{Problem, Quantity, Span, json::Json, names};
+use crate::raw::Json;
+use crate::values::{Problem, Quantity, Span, names};
 
 /// Reports unknown fields, wrong types and broken bounds. Nulls are dropped, as the API server drops them.
 pub fn check(object: &mut Value, schema: &Value) -> Vec<Problem> {

@@ -44,10 +44,12 @@ impl Subject {
         }
     }
 
+    /// The group of this name.
     pub fn group(name: &str) -> Self {
         Self { kind: SubjectKind::Group, name: name.into(), ..Self::default() }
     }
 
+    /// Whether it is this user, or one of their groups.
     pub fn names(&self, user: &User) -> bool {
         match self.kind {
             SubjectKind::User => self.name == user.username,
@@ -68,6 +70,7 @@ impl fmt::Display for Subject {
 }
 
 impl User {
+    /// Whether any of `subjects` names this user.
     pub fn is_among(&self, subjects: &[Subject]) -> bool {
         subjects.iter().any(|subject| subject.names(self))
     }

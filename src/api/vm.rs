@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Fragment, PullPolicy};
-use crate::Quantity;
+use crate::values::Quantity;
 
 api_enum! { pub enum ServiceType { ClusterIP, NodePort, LoadBalancer } }
 api_enum! { pub enum AccessMode { ReadWriteOnce, ReadWriteMany, ReadWriteOncePod } }
@@ -116,6 +116,7 @@ api_struct! {
 }
 
 impl VmLabel {
+    /// The account that `ssh` logs in to.
     pub fn login(&self) -> &str {
         self.user.as_deref().unwrap_or("nodepool")
     }

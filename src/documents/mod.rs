@@ -15,7 +15,8 @@ pub use dialect::Dialect;
 use serde_json::Value;
 use tree::Node;
 
-use crate::{Problem, json::Json};
+use crate::raw::Json;
+use crate::values::Problem;
 
 /// The largest file. It holds `kubectl get -o yaml` of several thousand pods.
 pub const MAX_BYTES: usize = 32 << 20;

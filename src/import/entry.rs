@@ -8,12 +8,10 @@ use super::{
     report::{Report, Severity},
     variables,
 };
-use crate::{
-    api::Fragment,
-    documents::{Document, Location},
-    json::Json,
-    names::suggestion,
-};
+use crate::api::Fragment;
+use crate::documents::{Document, Location};
+use crate::raw::Json;
+use crate::values::names::suggestion;
 
 #[derive(Clone)]
 pub struct Entry<'a> {
@@ -177,7 +175,7 @@ pub fn by_name<'a>(items: Vec<Entry<'a>>, part: &str, key: &str) -> Vec<(&'a str
         let name = item.report.attempt(&format!("a {part}"), || {
             item.expect("a map", item.value.as_object())?;
             let missing = || {
-                let near = crate::names::nearest(key, item.value.entries().map(|(key, _)| key));
+                let near = crate::values::names::nearest(key, item.value.entries().map(|(key, _)| key));
                 item.refuse(format!(
                     "{key} is missing{}",
                     near.map_or(String::new(), |near| format!("; is {near:?} meant for it?"))

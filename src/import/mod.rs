@@ -20,10 +20,8 @@ pub use options::{Flavor, Options, SenlinOptions, subject};
 use report::Report;
 pub use report::{Finding, Severity};
 
-use crate::{
-    api::{Pool, PoolQuota},
-    documents::{self, Dialect},
-};
+use crate::api::{Pool, PoolQuota};
+use crate::documents::{self, Dialect};
 
 /// A file's name, for messages, and its contents.
 #[derive(Clone, Debug)]
@@ -78,10 +76,12 @@ pub fn import(files: &[File], options: &Options, surroundings: &dyn Surroundings
 const LEASES: &str = "a node now ends with its lease: 4h unless more is asked for, and 24h at most; see spec.lease";
 
 impl Import {
+    /// Every pool, whichever cluster it is for.
     pub fn all_pools(&self) -> impl Iterator<Item = &Pool> {
         self.pools.values().flatten()
     }
 
+    /// The findings that are mistakes in the input.
     pub fn mistakes(&self) -> usize {
         self.findings.iter().filter(|finding| finding.severity == Severity::Mistake).count()
     }

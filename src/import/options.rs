@@ -2,8 +2,10 @@
 
 use std::{collections::BTreeMap, str::FromStr};
 
-use crate::{Quantity, api::Subject, names};
+use crate::api::Subject;
+use crate::values::{Quantity, names};
 
+/// How to import Zuul Nodepool's configuration.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// The providers to import; all, if empty.
@@ -15,6 +17,7 @@ pub struct Options {
     pub senlin: SenlinOptions,
 }
 
+/// What a Senlin profile does not say.
 #[derive(Clone, Debug, Default)]
 pub struct SenlinOptions {
     /// By Nova flavor.

@@ -4,6 +4,7 @@ use std::{cell::RefCell, fmt};
 
 use crate::documents::Location;
 
+/// How much a finding matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
     /// The file is right, and something in it is dropped or works differently here.
@@ -12,6 +13,7 @@ pub enum Severity {
     Mistake,
 }
 
+/// Something that the import has to say about its input.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Finding {
     /// `None` if it is about the import as a whole.

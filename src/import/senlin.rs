@@ -1,12 +1,9 @@
 //! A pair of Senlin's kubernetes profiles, master and worker, as one pool with one cluster label.
 
 use super::{Flavor, Options, SenlinOptions, entry::Entry, report::Report, vet};
-use crate::{
-    Quantity,
-    api::{Bus, ClusterLabel, Disk, Label, Matcher, Pool, PoolSpec, VmLabel, WhenFull, Workers},
-    json::Json,
-    names::suggestion,
-};
+use crate::api::{Bus, ClusterLabel, Disk, Label, Matcher, Pool, PoolSpec, VmLabel, WhenFull, Workers};
+use crate::raw::Json;
+use crate::values::{Quantity, names::suggestion};
 
 const MASTER: &str = "senlin.kubernetes.master";
 const WORKER: &str = "senlin.kubernetes.worker";

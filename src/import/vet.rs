@@ -1,11 +1,9 @@
 //! Puts what was converted through the checks that it will meet when it is applied.
 
 use super::entry::Entry;
-use crate::{
-    Problem,
-    api::{Custom, Label, Pool, PoolQuota, Spec},
-    catalog::{Findings, validate_pool, validate_quota},
-};
+use crate::api::{Custom, Label, Pool, PoolQuota, Spec};
+use crate::policy::{Findings, validate_pool, validate_quota};
+use crate::values::Problem;
 
 /// Refuses `origin` for whatever is wrong with the pool made from it, which has no labels yet.
 pub fn pool(pool: &Pool, origin: &Entry) -> Option<()> {

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::{
-    api::{PoolQuotaStatus, PoolStatus, SandboxStatus},
-    node::{Failure, Node, Tenure, Waiting},
-    snapshot::Entry,
-};
+use crate::api::{PoolQuotaStatus, PoolStatus, SandboxStatus};
+use crate::node::{Failure, Node, Tenure, Waiting};
+use crate::state::Entry;
 
+/// One thing for the keeper to do.
 #[derive(Clone, Debug)]
 pub enum Action {
     /// One write to a node, on condition that it is still at the version in the entry.
@@ -26,6 +25,7 @@ pub enum Action {
     Sweep(String),
 }
 
+/// One write to a node.
 #[derive(Clone, Debug)]
 pub enum Step {
     /// Change the version, so that any write still on its way conflicts.
@@ -46,9 +46,10 @@ pub enum Step {
     Delete(Why),
 }
 
+/// Work around a node that takes several calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Chore {
-    /// Make what belongs to the node and let its holder in, then stamp [`crate::keys::ACCESS`].
+    /// Make what belongs to the node and let its holder in, then stamp [`crate::raw::keys::ACCESS`].
     Furnish,
     /// Bring a cluster's members in line with its worker count, and report on them; or look at a VM's disks or host.
     Tend,
@@ -58,6 +59,7 @@ pub enum Chore {
     CheckMounts,
 }
 
+/// One step in the life of a pool.
 #[derive(Clone, Debug)]
 pub enum PoolStep {
     /// Namespace, webhook, Pod Security, users: in that order.
@@ -69,6 +71,7 @@ pub enum PoolStep {
     Status(PoolStatus),
 }
 
+/// The cause for which the keeper ends a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Why {
     LeaseEnded,

@@ -9,17 +9,14 @@ use jiff::Timestamp;
 
 use super::{
     Action, Step,
+    retries::{Key, Retries},
     stock::StockHistory,
-    tries::{Key, Tries},
     writes,
 };
-use crate::{
-    Span,
-    kinds::Kind,
-    names,
-    node::{Node, Tenure},
-    snapshot::Snapshot,
-};
+use crate::api::Kind;
+use crate::node::{Node, Tenure};
+use crate::state::Snapshot;
+use crate::values::{Span, names};
 
 /// A write that was answered yet never shows, as one that changed nothing would not, is fenced after this long.
 const WRITE_UNSEEN: Span = Span(10);
@@ -45,27 +42,49 @@ pub struct Receipt {
     serial: u64,
 }
 
+/// A write that no watch has shown yet.
 #[derive(Debug)]
 pub(super) struct Pending {
     place: (Kind, String, String),
     version: String,
     serial: u64,
     pub assumed: Option<Node>,
-    /// From when on nothing can be counted on to change the version, so that a fence must.
-    pub fence_at: Timestamp,
-    /// A write on this version has landed or still may, whatever becomes of the latest.
-    unsure: bool,
-    /// That write would be an earlier keeper's, and we have not given up on fencing it.
-    pub inherited: bool,
+    pub fence: FenceDue,
+    pub doubt: Doubt,
 }
 
+/// When a fence must change the version, since nothing else can be counted on to.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum FenceDue {
+    Now,
+    At(Timestamp),
+    /// A write is on its way, and its answer will tell.
+    Unanswered,
+}
+
+/// Whose write on this version has landed or still may, whatever becomes of the latest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Doubt {
+    Nobodys,
+    Ours,
+    /// No gate opens until it is fenced, or we give up on that.
+    EarlierKeepers,
+}
+
+impl FenceDue {
+    pub fn has_come(self, now: Timestamp) -> bool {
+        matches!(self, Self::Now) || matches!(self, Self::At(due) if now >= due)
+    }
+}
+
+/// What this keeper has begun and how it ended, until the watches show it.
 #[derive(Debug)]
 pub struct Ledger {
     epoch: String,
     pub(super) elected: Timestamp,
     serial: u64,
     pub(super) pending: HashMap<String, Pending>,
-    pub(super) tries: Tries,
+    pub(super) retries: Retries,
     pub(super) stock: StockHistory,
 }
 
@@ -83,17 +102,17 @@ impl Ledger {
             let step = if node.gated { Step::Open } else { Step::Grow };
             let pending = Pending {
                 assumed: writes::assume(node, &step, now),
-                fence_at: Timestamp::MIN,
-                unsure: true,
-                inherited: true,
+                fence: FenceDue::Now,
+                doubt: Doubt::EarlierKeepers,
                 ..Pending::on(node, 0)
             };
             (node.uid.clone(), pending)
         });
-        let (tries, stock) = Default::default();
-        Self { epoch: epoch.to_owned(), elected: now, serial: 0, pending: pending.collect(), tries, stock }
+        let (retries, stock) = Default::default();
+        Self { epoch: epoch.to_owned(), elected: now, serial: 0, pending: pending.collect(), retries, stock }
     }
 
+    /// The name of this keeper's term.
     pub fn epoch(&self) -> &str {
         &self.epoch
     }
@@ -106,7 +125,7 @@ impl Ledger {
                 .entry(*kind, namespace, name)
                 .is_some_and(|entry| entry.node.uid == *uid && entry.node.version == pending.version)
         });
-        self.tries.forget_old(snapshot, now);
+        self.retries.forget_old(snapshot, now);
         self.stock.observe(snapshot, now);
     }
 
@@ -119,7 +138,7 @@ impl Ledger {
                 let node = &entry.node;
                 let earlier = self.pending.remove(&node.uid);
                 let pending = match earlier.filter(|_| matches!(step, Step::Fence)) {
-                    Some(earlier) => Pending { serial, fence_at: Timestamp::MAX, ..earlier },
+                    Some(earlier) => Pending { serial, fence: FenceDue::Unanswered, ..earlier },
                     None => Pending { assumed: writes::assume(node, step, now), ..Pending::on(node, serial) },
                 };
                 self.pending.insert(node.uid.clone(), pending);
@@ -128,31 +147,33 @@ impl Ledger {
             Action::Stock { pool, label, id } => self.stock.begin_create(pool, label, id, snapshot),
             _ => {}
         }
-        Receipt { key: self.tries.begin(action, serial, snapshot), serial }
+        Receipt { key: self.retries.begin(action, serial, snapshot), serial }
     }
 
+    /// Takes note of how an action ended.
     pub fn finish(&mut self, receipt: &Receipt, outcome: Outcome, _snapshot: &Snapshot, now: Timestamp) {
         match &receipt.key {
             Key::Write(uid) | Key::Fence(uid) => self.finish_write(uid, receipt, &outcome, now),
             Key::Stock(pool, id) => self.stock.finish_create(pool, id, &outcome, now),
             _ => {}
         }
-        self.tries.finish(&receipt.key, receipt.serial, outcome, now);
+        self.retries.finish(&receipt.key, receipt.serial, outcome, now);
     }
 
     fn finish_write(&mut self, uid: &str, receipt: &Receipt, outcome: &Outcome, now: Timestamp) {
         let Some(pending) = self.pending.get_mut(uid).filter(|pending| pending.serial == receipt.serial) else {
             return;
         };
-        match outcome {
-            Outcome::Done | Outcome::Conflict => (pending.unsure, pending.fence_at) = (true, WRITE_UNSEEN.after(now)),
-            Outcome::Refused(_) | Outcome::Hopeless(_) if !pending.unsure => drop(self.pending.remove(uid)),
-            _ => {
-                (pending.unsure, pending.fence_at) = (true, now);
-                // One object that nobody may write must not stop every gate. It goes on counting as open.
-                pending.inherited &= !self.tries.is_out_of_patience(&receipt.key);
+        let doubt = pending.doubt.max(Doubt::Ours);
+        (pending.doubt, pending.fence) = match outcome {
+            Outcome::Done | Outcome::Conflict => (doubt, FenceDue::At(WRITE_UNSEEN.after(now))),
+            Outcome::Refused(_) | Outcome::Hopeless(_) if pending.doubt == Doubt::Nobodys => {
+                return drop(self.pending.remove(uid));
             }
-        }
+            // One object that nobody may write must not stop every gate. It goes on counting as open.
+            _ if self.retries.is_out_of_patience(&receipt.key) => (Doubt::Ours, FenceDue::Now),
+            _ => (doubt, FenceDue::Now),
+        };
     }
 
     /// The `nth` new node ID of this plan.
@@ -165,14 +186,7 @@ impl Ledger {
 impl Pending {
     fn on(node: &Node, serial: u64) -> Self {
         let place = (node.kind(), node.namespace.clone(), node.id.clone());
-        Self {
-            place,
-            version: node.version.clone(),
-            serial,
-            assumed: None,
-            fence_at: Timestamp::MAX,
-            unsure: false,
-            inherited: false,
-        }
+        let version = node.version.clone();
+        Self { place, version, serial, assumed: None, fence: FenceDue::Unanswered, doubt: Doubt::Nobodys }
     }
 }

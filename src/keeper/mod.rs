@@ -4,14 +4,13 @@
 //! ledger only makes it more careful: it counts writes that the watches have not shown yet, and spaces out retries.
 
 mod action;
-mod board;
 mod ledger;
+mod plan_state;
 mod pools;
 mod queue;
-mod requests;
+mod retries;
 mod sandboxes;
 mod stock;
-mod tries;
 mod upkeep;
 mod vms;
 mod warm;
@@ -22,27 +21,27 @@ use jiff::Timestamp;
 pub use ledger::{Ledger, Outcome, Receipt};
 pub use writes::patch;
 
-use crate::snapshot::Snapshot;
+use crate::state::Snapshot;
 
 /// What to do next. Call [`Ledger::observe`] with the same snapshot first.
 pub fn plan(snapshot: &Snapshot, ledger: &Ledger, now: Timestamp) -> Vec<Action> {
     // 1. Lay out every node as it will be once our own writes show, and sum up what is in use.
-    let mut board = board::Board::new(snapshot, ledger, now);
+    let mut plan = plan_state::PlanState::new(snapshot, ledger, now);
     // 2. Make sure that no earlier write, an old keeper's or one of ours that timed out, can still land.
-    let fenced = upkeep::fence(&mut board);
+    let fenced = upkeep::fence(&mut plan);
     // 3. End, fail, furnish and mark the nodes that are ours.
-    upkeep::run(&mut board);
-    sandboxes::run(&mut board);
-    vms::run(&mut board);
+    upkeep::run(&mut plan);
+    sandboxes::run(&mut plan);
+    vms::run(&mut plan);
     // 4. Open gates in queue order, but only while all usage is known.
     if fenced && snapshot.unlisted.is_empty() {
-        let queue = queue::serve(&mut board);
+        let queue = queue::serve(&mut plan);
         // 5. Keep warm nodes with whatever room is left.
-        warm::run(&mut board, &queue);
+        warm::run(&mut plan, &queue);
         // 6. Say how things stand.
-        pools::report(&mut board, &queue);
+        pools::report(&mut plan, &queue);
     }
     // 7. Set pools up and take them down.
-    pools::run(&mut board);
-    board.actions
+    pools::run(&mut plan);
+    plan.actions
 }

@@ -4,41 +4,36 @@ use std::collections::HashMap;
 
 use super::{
     Action, Outcome, PoolStep,
-    board::{Board, Piece},
+    plan_state::{PlanState, PlannedNode},
     queue::Queue,
     warm,
 };
-use crate::{
-    Amounts, Span,
-    amounts::NODES,
-    api::{Condition, LabelStatus, Pool, PoolQuotaStatus, PoolStatus},
-    catalog::{Offer, Policy},
-    keys,
-    kinds::sandbox::furniture::POD_SECURITY_LABEL,
-    node::{State, Tenure},
-    usage::Scope,
-};
+use crate::api::{Condition, LabelStatus, Pool, PoolQuotaStatus, PoolStatus};
+use crate::node::{State, Tenure};
+use crate::policy::{Offer, Policy, Scope};
+use crate::raw::keys::{self, POD_SECURITY_LABEL};
+use crate::values::{Amounts, NODES, Span};
 
 /// A pool that is being deleted waits this long for nodes that are already terminating, then goes without them.
 const LAST_NODES: Span = Span::minutes(2);
 
-pub fn run(board: &mut Board) {
-    let snapshot = board.snapshot;
+pub fn run(plan: &mut PlanState) {
+    let snapshot = plan.snapshot;
     for policy in snapshot.catalog.pools() {
         let pool = &policy.pool;
         let step = match &pool.metadata.deletion_timestamp {
             None if snapshot.is_listed(pool.namespace()) => PoolStep::SetUp,
             Some(since) if pool.metadata.finalizers.iter().flatten().any(|name| name == keys::FINALIZER) => {
-                let patient = board.now < LAST_NODES.after(since.0);
-                let remains = |piece: &Piece| match piece.tenure {
-                    Tenure::Plain => piece.entry.node.gated && !piece.node.deleting && patient,
-                    _ => !piece.entry.node.deleting || patient,
+                let patient = plan.now < LAST_NODES.after(since.0);
+                let remains = |it: &PlannedNode| match it.tenure {
+                    Tenure::Plain => it.entry.node.gated && !it.node.deleting && patient,
+                    _ => !it.entry.node.deleting || patient,
                 };
-                let withdrawn = board.ledger.tries.pool_outcome(pool, &PoolStep::Withdraw) == Some(&Outcome::Done)
-                    || board.ledger.tries.has_tried(pool, &PoolStep::Finish);
+                let withdrawn = plan.ledger.retries.pool_outcome(pool, &PoolStep::Withdraw) == Some(&Outcome::Done)
+                    || plan.ledger.retries.has_tried(pool, &PoolStep::Finish);
                 match withdrawn {
                     false => PoolStep::Withdraw,
-                    true if snapshot.is_listed(pool.namespace()) && !pieces(board, pool).iter().any(remains) => {
+                    true if snapshot.is_listed(pool.namespace()) && !nodes(plan, pool).iter().any(remains) => {
                         PoolStep::Finish
                     }
                     true => continue,
@@ -46,19 +41,19 @@ pub fn run(board: &mut Board) {
             }
             _ => continue,
         };
-        board.act(Action::Pool(pool.name().to_owned(), step));
+        plan.act(Action::Pool(pool.name().to_owned(), step));
     }
 }
 
-fn pieces<'a, 'b>(board: &'b Board<'a>, pool: &Pool) -> &'b [Piece<'a>] {
-    let found = board.pools.binary_search_by_key(&pool.name(), |(policy, _)| policy.pool.name());
-    found.map_or(&[], |index| &board.pools[index].1)
+fn nodes<'a, 'b>(plan: &'b PlanState<'a>, pool: &Pool) -> &'b [PlannedNode<'a>] {
+    let found = plan.pools.binary_search_by_key(&pool.name(), |(policy, _)| policy.pool.name());
+    found.map_or(&[], |index| &plan.pools[index].1)
 }
 
-pub fn report(board: &mut Board, queue: &Queue) {
-    let catalog = &board.snapshot.catalog;
+pub fn report(plan: &mut PlanState, queue: &Queue) {
+    let catalog = &plan.snapshot.catalog;
     let mut totals: HashMap<Scope, Amounts> = HashMap::new();
-    for (scope, amounts) in board.found.iter() {
+    for (scope, amounts) in plan.found.iter() {
         let whole = if let Scope::Quota(name, _) = scope { Scope::Quota(name.clone(), None) } else { scope.clone() };
         totals.entry(whole).or_default().add(amounts);
     }
@@ -70,32 +65,32 @@ pub fn report(board: &mut Board, queue: &Queue) {
         let pool = &policy.pool;
         let (nodes, used) = total(Scope::Pool(pool.name().to_owned()));
         let status = PoolStatus {
-            conditions: condition(board, policy).map_or_else(|| pool.status.conditions.clone(), |ready| vec![ready]),
+            conditions: condition(plan, policy).map_or_else(|| pool.status.conditions.clone(), |ready| vec![ready]),
             namespace: pool.namespace().to_owned(),
             queued: Some(queue.lengths.get(pool.name()).copied().unwrap_or(0)),
-            labels: labels(board, policy),
+            labels: labels(plan, policy),
             used,
             nodes,
         };
         if status != pool.status && !status.conditions.is_empty() {
-            board.act(Action::Pool(pool.name().to_owned(), PoolStep::Status(status)));
+            plan.act(Action::Pool(pool.name().to_owned(), PoolStep::Status(status)));
         }
     }
     for (name, quota) in &catalog.quotas {
         let (nodes, used) = total(Scope::Quota(name.clone(), None));
         let status = PoolQuotaStatus { used, nodes };
         if status != quota.status {
-            board.act(Action::QuotaStatus(name.clone(), status));
+            plan.act(Action::QuotaStatus(name.clone(), status));
         }
     }
 }
 
 /// `None` while this keeper does not know yet.
-fn condition(board: &Board, policy: &Policy) -> Option<Condition> {
+fn condition(plan: &PlanState, policy: &Policy) -> Option<Condition> {
     let pool = &policy.pool;
-    let (status, reason, message) = match board.ledger.tries.pool_outcome(pool, &PoolStep::SetUp) {
+    let (status, reason, message) = match plan.ledger.retries.pool_outcome(pool, &PoolStep::SetUp) {
         _ if pool.is_deleting() => ("False", "Deleting", "the pool is being deleted"),
-        Some(Outcome::Done) if super::board::governs(board.snapshot, policy) => {
+        Some(Outcome::Done) if super::plan_state::governs(plan.snapshot, policy) => {
             ("True", "Serving", "its users can request nodes")
         }
         Some(Outcome::Hopeless(cause)) => ("False", "NamespaceUnavailable", cause.as_str()),
@@ -109,20 +104,18 @@ fn condition(board: &Board, policy: &Policy) -> Option<Condition> {
         reason: reason.into(),
         message: message.into(),
         observed_generation: pool.metadata.generation.unwrap_or_default(),
-        last_transition_time: since.unwrap_or_else(|| format!("{:.0}", board.now)),
+        last_transition_time: since.unwrap_or_else(|| format!("{:.0}", plan.now)),
     })
 }
 
-fn labels(board: &Board, policy: &Policy) -> Vec<LabelStatus> {
+fn labels(plan: &PlanState, policy: &Policy) -> Vec<LabelStatus> {
     let pool = &policy.pool;
-    let warm: Vec<_> = pieces(board, pool)
-        .iter()
-        .filter(|piece| piece.tenure == Tenure::Warm && piece.node.state() == State::Ready)
-        .collect();
+    let warm: Vec<_> =
+        nodes(plan, pool).iter().filter(|it| it.tenure == Tenure::Warm && it.node.state() == State::Ready).collect();
     let statuses = policy.offers().filter_map(|offer| {
         let name = &offer.label.name;
-        let ready = warm.iter().filter(|piece| piece.node.label.as_ref() == Some(name)).count();
-        let problem = problem(board, policy, offer);
+        let ready = warm.iter().filter(|it| it.node.label.as_ref() == Some(name)).count();
+        let problem = problem(plan, policy, offer);
         (ready > 0 || problem.is_some()).then(|| LabelStatus {
             name: name.clone(),
             ready: u32::try_from(ready).unwrap_or(u32::MAX),
@@ -133,9 +126,9 @@ fn labels(board: &Board, policy: &Policy) -> Vec<LabelStatus> {
 }
 
 /// What is wrong with a label, the worst first.
-fn problem(board: &Board, policy: &Policy, offer: &Offer) -> Option<String> {
-    let (pool, ledger) = (&policy.pool, board.ledger);
-    if offer.is_privileged() && board.snapshot.refuses_privileged_labels(policy) && ledger.tries.is_contested(pool) {
+fn problem(plan: &PlanState, policy: &Policy, offer: &Offer) -> Option<String> {
+    let (pool, ledger) = (&policy.pool, plan.ledger);
+    if offer.is_privileged() && plan.snapshot.refuses_privileged_labels(policy) && ledger.retries.is_contested(pool) {
         return Some(format!(
             "something keeps resetting the label {POD_SECURITY_LABEL} of the namespace {}; have it set `privileged`, or \
              leave that label alone",
@@ -143,5 +136,5 @@ fn problem(board: &Board, policy: &Policy, offer: &Offer) -> Option<String> {
         ));
     }
     let of_stock = || ledger.stock.problem(pool.name(), &offer.label.name).filter(|_| offer.label.min_ready > 0);
-    warm::obstacle(board.snapshot, offer).or_else(of_stock)
+    warm::obstacle(plan.snapshot, offer).or_else(of_stock)
 }

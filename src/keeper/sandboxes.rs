@@ -4,21 +4,18 @@ use std::{collections::HashSet, sync::Arc};
 
 use super::{
     Action, Chore, Step,
-    board::{Board, Piece},
+    plan_state::{PlanState, PlannedNode},
 };
-use crate::{
-    Span,
-    api::{Phase, SandboxStatus},
-    kinds::{Kind, NodeType, sandbox::namespace_of},
-    node::{Health, Node, Tenure},
-    snapshot::Snapshot,
-};
+use crate::api::{Kind, NodeType, Phase, SandboxStatus};
+use crate::kind::sandbox::namespace_of;
+use crate::node::{Health, Tenure};
+use crate::values::Span;
 
 /// How long what was just made may take to show in the watches before it counts as deleted.
 const SHOWS_WITHIN: Span = Span(15);
 
-pub fn run(board: &mut Board) {
-    let snapshot = board.snapshot;
+pub fn run(plan: &mut PlanState) {
+    let snapshot = plan.snapshot;
     let all = snapshot
         .workloads
         .values()
@@ -27,39 +24,39 @@ pub fn run(board: &mut Board) {
     for entry in all {
         owners.insert(entry.node.uid.as_str());
         if entry.node.deleting && entry.node.sandbox.as_ref().is_some_and(|sandbox| sandbox.has_finalizer) {
-            board.act(Action::Chore(Arc::clone(entry), Chore::Dismantle));
+            plan.act(Action::Chore(Arc::clone(entry), Chore::Dismantle));
         }
     }
     for (name, namespace) in snapshot.namespaces.iter().filter(|(_, namespace)| namespace.terminating.is_none()) {
         // Labels can be copied to another namespace; the name is made from the same UID.
         let is_leaked = |uid| !owners.contains(uid) && name.ends_with(&namespace_of("", uid));
         if namespace.sandbox.as_deref().is_some_and(is_leaked) {
-            board.act(Action::Sweep(name.clone()));
+            plan.act(Action::Sweep(name.clone()));
         }
     }
 
-    let open = |piece: &Piece| {
-        piece.node.kind() == Kind::Sandbox && piece.tenure != Tenure::Plain && !piece.node.gated && !piece.pending
+    let open = |it: &PlannedNode| {
+        it.node.kind() == Kind::Sandbox && it.tenure != Tenure::Plain && !it.node.gated && !it.pending
     };
-    for piece in board.select(open) {
-        let Some(sandbox) = &piece.node.sandbox else { continue };
-        let status = observe(board, piece, &sandbox.status);
+    for it in plan.select(open) {
+        let Some(sandbox) = &it.node.sandbox else { continue };
+        let status = observe(plan, it, &sandbox.status);
         if status != sandbox.status {
-            board.write(piece, Step::Report(status));
-        } else if piece.node.r#type == NodeType::Cluster
-            && piece.entry.furnished.is_some()
+            plan.write(it, Step::Report(status));
+        } else if it.node.r#type == NodeType::Cluster
+            && it.entry.furnished.is_some()
             && status.phase != Some(Phase::Failed)
-            && !board.is_ending(piece)
+            && !plan.is_ending(it)
         {
-            board.act(Action::Chore(Arc::clone(piece.entry), Chore::Tend));
+            plan.act(Action::Chore(Arc::clone(it.entry), Chore::Tend));
         }
     }
 }
 
-fn observe(board: &Board, piece: Piece, status: &SandboxStatus) -> SandboxStatus {
-    let node = piece.node;
+fn observe(plan: &PlanState, it: PlannedNode, status: &SandboxStatus) -> SandboxStatus {
+    let node = it.node;
     let name = node.work_namespace();
-    let namespace = board.snapshot.namespaces.get(&name);
+    let namespace = plan.snapshot.namespaces.get(&name);
     let with = |phase, message: String| SandboxStatus { phase: Some(phase), message, ..status.clone() };
     let terminating = namespace.and_then(|namespace| namespace.terminating.as_deref());
     if node.deleting {
@@ -71,11 +68,11 @@ fn observe(board: &Board, piece: Piece, status: &SandboxStatus) -> SandboxStatus
     if node.access.is_none() || status.phase == Some(Phase::Failed) {
         return status.clone();
     }
-    let settled = piece.entry.furnished.is_some_and(|since| board.now >= SHOWS_WITHIN.after(since));
+    let settled = it.entry.furnished.is_some_and(|since| plan.now >= SHOWS_WITHIN.after(since));
     if terminating.is_some() || (namespace.is_none() && settled) {
         return with(Phase::Failed, format!("its namespace {name} was deleted"));
     }
-    let pod = board.snapshot.entry(Kind::Pod, &name, &node.id);
+    let pod = plan.snapshot.entry(Kind::Pod, &name, &node.id);
     match (node.r#type, pod) {
         (NodeType::IsolatedPod, Some(entry)) => {
             let pod = &entry.node;
@@ -83,7 +80,7 @@ fn observe(board: &Board, piece: Piece, status: &SandboxStatus) -> SandboxStatus
                 _ if pod.deleting => with(Phase::Failed, "its pod was deleted".into()),
                 Health::Ready => with(Phase::Ready, String::new()),
                 Health::Starting(doing) => with(Phase::Building, doing.clone()),
-                Health::Troubled { cause, .. } if entry.lasting_trouble(board.now).is_none() => {
+                Health::Troubled { cause, .. } if entry.lasting_trouble(plan.now).is_none() => {
                     with(Phase::Building, cause.clone())
                 }
                 Health::Troubled { cause, .. } | Health::Stuck { cause, .. } | Health::Finished(cause) => {
@@ -101,15 +98,4 @@ fn observe(board: &Board, piece: Piece, status: &SandboxStatus) -> SandboxStatus
         }
         _ => status.clone(),
     }
-}
-
-/// What tending a cluster depends on, and how soon to look again if none of that changes. Only the cluster's own API
-/// shows whether a member is Ready, so it is polled: often while something is under way, seldom otherwise.
-pub fn tending(snapshot: &Snapshot, node: &Node) -> (String, Span) {
-    let Some(sandbox) = &node.sandbox else { return Default::default() };
-    let status = &sandbox.status;
-    let members: Vec<_> =
-        snapshot.entries_in(&node.work_namespace()).map(|entry| (&entry.node.id, &entry.node.health)).collect();
-    let steady = status.phase == Some(Phase::Ready) && status.message.is_empty();
-    (format!("{} {:?} {steady} {members:?}", sandbox.workers_wanted, status.workers), Span(if steady { 20 } else { 1 }))
 }

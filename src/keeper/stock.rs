@@ -4,13 +4,12 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 
-use super::{Outcome, Step, Why, tries::back_off};
-use crate::{
-    Span, keys,
-    kinds::Kind,
-    node::{Node, Tenure},
-    snapshot::Snapshot,
-};
+use super::{Outcome, Step, Why, retries::back_off};
+use crate::api::Kind;
+use crate::node::{Node, Tenure};
+use crate::raw::keys;
+use crate::state::Snapshot;
+use crate::values::Span;
 
 /// How long a new warm node is followed. It counts for this long even if no watch shows it.
 const YOUTH: Span = Span(60);

@@ -6,16 +6,15 @@ use jiff::Timestamp;
 
 use super::{
     Action, Chore, Step, Why,
-    board::{Board, Piece},
-    tries::Trouble,
+    ledger::Doubt,
+    plan_state::{PlanState, PlannedNode},
+    retries::Trouble,
     warm,
 };
-use crate::{
-    Span,
-    kinds::Kind,
-    node::{Failure, FailureKind, HEARTBEAT_LAPSE, Health, Tenure},
-    snapshot::Entry,
-};
+use crate::api::Kind;
+use crate::node::{Failure, FailureKind, HEARTBEAT_LAPSE, Health, Node, Tenure};
+use crate::state::Entry;
+use crate::values::Span;
 
 /// A node that never started has no logs to keep, yet takes room; this is long enough for its client to read why.
 const KEEP_UNSTARTED: Span = Span(60);
@@ -23,78 +22,81 @@ const KEEP_UNSTARTED: Span = Span(60);
 const MOUNTS_WITHIN: Span = Span(10);
 
 /// Returns whether every write of an earlier keeper is ruled out.
-pub fn fence(board: &mut Board) -> bool {
+pub fn fence(plan: &mut PlanState) -> bool {
     let mut fenced = true;
-    for piece in board.select(|piece| piece.pending) {
-        let Some(pending) = board.ledger.pending.get(&piece.node.uid) else { continue };
-        fenced &= !pending.inherited;
-        if board.now >= pending.fence_at {
-            board.act(Action::Write(Arc::clone(piece.entry), Step::Fence));
+    for it in plan.select(|it| it.pending) {
+        let Some(pending) = plan.ledger.pending.get(&it.node.uid) else { continue };
+        fenced &= pending.doubt != Doubt::EarlierKeepers;
+        if pending.fence.has_come(plan.now) {
+            plan.act(Action::Write(Arc::clone(it.entry), Step::Fence));
         }
     }
     fenced
 }
 
-pub fn run(board: &mut Board) {
-    let troubles = board.ledger.tries.troubles();
-    for piece in board.select(|piece| piece.tenure != Tenure::Plain && !piece.node.deleting && !piece.pending) {
-        let node = piece.node;
-        if let Some(why) = reason_to_end(board, piece) {
-            board.write(piece, Step::Delete(why));
+pub fn run(plan: &mut PlanState) {
+    let troubles = plan.ledger.retries.troubles();
+    for it in plan.select(|it| it.tenure != Tenure::Plain && !it.node.deleting && !it.pending) {
+        let node = it.node;
+        if let Some(why) = reason_to_end(plan, it) {
+            plan.write(it, Step::Delete(why));
             continue;
         }
-        if let Some((kind, message)) = new_failure(board, piece, troubles.get(node.uid.as_str()).copied()) {
-            let step = match piece.tenure {
+        if let Some((kind, message)) = new_failure(plan, it, troubles.get(node.uid.as_str()).copied()) {
+            let step = match it.tenure {
                 Tenure::Warm => Step::Delete(Why::WarmFailed(message)),
-                _ => Step::Fail(Failure { kind, message, at: board.now }),
+                _ => Step::Fail(Failure { kind, message, at: plan.now }),
             };
-            board.write(piece, step);
-            if piece.tenure == Tenure::Warm {
+            plan.write(it, step);
+            if it.tenure == Tenure::Warm {
                 continue;
             }
         }
-        // A node that has died is still furnished, so that its holder can read its logs.
-        if !node.gated
-            && piece.entry.furnished.is_none()
-            && (node.failure.is_none() || node.sandbox.is_none() || node.access.is_some())
-        {
-            board.act(Action::Chore(Arc::clone(piece.entry), Chore::Furnish));
-        } else if node.hold.is_some() && node.held_since.is_none() {
-            board.write(piece, Step::MarkHeld);
-        } else if !node.gated && node.health == Health::Ready && node.ready_at.is_none() && node.failure.is_none() {
-            board.write(piece, Step::MarkReady);
-        } else if !node.gated && node.waiting.is_some() && node.growth().is_none() {
-            board.write(piece, Step::Wait(None));
-        } else if is_slow_to_mount(board, piece) {
-            board.act(Action::Chore(Arc::clone(piece.entry), Chore::CheckMounts));
+        // A node that has died is still provisioned, so that its holder can read its logs.
+        let is_worth_it = node.failure.is_none() || node.sandbox.is_none() || node.access.is_some();
+        if !node.gated && it.entry.furnished.is_none() && is_worth_it {
+            plan.act(Action::Chore(Arc::clone(it.entry), Chore::Furnish));
+        } else if let Some(step) = missing_mark(node) {
+            plan.write(it, step);
+        } else if is_slow_to_mount(plan, it) {
+            plan.act(Action::Chore(Arc::clone(it.entry), Chore::CheckMounts));
         }
     }
 }
 
-fn is_slow_to_mount(board: &Board, piece: Piece) -> bool {
-    let node = piece.node;
-    let is_slow = node.started.is_some_and(|started| board.now >= MOUNTS_WITHIN.after(started));
-    let is_mounting = |pod: &Entry| pod.node.mounts_others && pod.node.host.is_some();
-    piece.is_launching()
-        && is_slow
-        && board.snapshot.entry(Kind::Pod, &node.work_namespace(), &node.id).is_some_and(is_mounting)
+/// The first of the keeper's stamps that no longer says how the node is.
+fn missing_mark(node: &Node) -> Option<Step> {
+    let held = node.hold.is_some() && node.held_since.is_none();
+    let ready = !node.gated && node.health == Health::Ready && node.ready_at.is_none() && node.failure.is_none();
+    let served = !node.gated && node.waiting.is_some() && node.growth().is_none();
+    let marks = [(held, Step::MarkHeld), (ready, Step::MarkReady), (served, Step::Wait(None))];
+    marks.into_iter().find_map(|(is_due, step)| is_due.then_some(step))
 }
 
-fn reason_to_end(board: &Board, piece: Piece) -> Option<Why> {
-    let (node, pool) = (piece.node, &piece.policy.pool);
-    let passed = |span: Span, since: Timestamp| board.now >= span.after(since);
-    let expired = node.expires(&pool.spec.lease).is_some_and(|end| board.now >= end);
+fn is_slow_to_mount(plan: &PlanState, it: PlannedNode) -> bool {
+    let node = it.node;
+    let is_slow = node.started.is_some_and(|started| plan.now >= MOUNTS_WITHIN.after(started));
+    let is_mounting = |pod: &Entry| pod.node.mounts_others && pod.node.host.is_some();
+    it.is_launching()
+        && is_slow
+        && plan.snapshot.entry(Kind::Pod, &node.work_namespace(), &node.id).is_some_and(is_mounting)
+}
+
+fn reason_to_end(plan: &PlanState, it: PlannedNode) -> Option<Why> {
+    let (node, pool) = (it.node, &it.policy.pool);
+    let passed = |span: Span, since: Timestamp| plan.now >= span.after(since);
+    let expired = node.expires(&pool.spec.lease).is_some_and(|end| plan.now >= end);
     if pool.is_deleting() {
         return Some(Why::PoolDeleted);
     }
-    if piece.tenure == Tenure::Warm {
-        return (!warm::is_current(board, piece)).then_some(Why::WarmOutdated);
+    if it.tenure == Tenure::Warm {
+        return (!warm::is_current(plan, it)).then_some(Why::WarmOutdated);
     }
     if node.hold.is_some() {
         return expired.then_some(Why::HoldEnded);
     }
     // While there was no keeper, the client's beats may have been refused.
-    if node.heartbeat.is_some() && passed(HEARTBEAT_LAPSE, piece.entry.renewed.max(board.ledger.elected)) {
+    if node.heartbeat.is_some() && passed(HEARTBEAT_LAPSE, it.entry.renewed.max(plan.ledger.elected)) {
         return Some(Why::ClientGone);
     }
     if let Some(failure) = &node.failure {
@@ -106,12 +108,12 @@ fn reason_to_end(board: &Board, piece: Piece) -> Option<Why> {
             .then_some(Why::Reaped);
     }
     // A launch has its own timeout, and the lease starts when it succeeds.
-    let launching = piece.is_managed() && node.ready_at.is_none();
+    let launching = it.is_managed() && node.ready_at.is_none();
     (expired && !launching).then_some(Why::LeaseEnded)
 }
 
-fn new_failure(board: &Board, piece: Piece, trouble: Option<Trouble>) -> Option<(FailureKind, String)> {
-    let (node, pool) = (piece.node, &piece.policy.pool);
+fn new_failure(plan: &PlanState, it: PlannedNode, trouble: Option<Trouble>) -> Option<(FailureKind, String)> {
+    let (node, pool) = (it.node, &it.policy.pool);
     if node.failure.is_some() {
         return None;
     }
@@ -121,16 +123,16 @@ fn new_failure(board: &Board, piece: Piece, trouble: Option<Trouble>) -> Option<
         _ if node.gated => None,
         (Health::Finished(cause), _) => Some((kind, cause.clone())),
         // A user's own pod may be waiting for an image or a Secret that is still to come.
-        _ if !piece.is_managed() => None,
+        _ if !it.is_managed() => None,
         (Health::Stuck { cause, permanent: true }, _) if kind == FailureKind::Launch => {
             Some((FailureKind::Permanent, cause.clone()))
         }
         (Health::Stuck { cause, .. }, _) => Some((kind, cause.clone())),
-        (Health::Troubled { cause, .. }, _) if piece.entry.lasting_trouble(board.now).is_some() => {
+        (Health::Troubled { cause, .. }, _) if it.entry.lasting_trouble(plan.now).is_some() => {
             Some((kind, cause.clone()))
         }
         // A holder may wait for a probe to pass again. A warm node would only take up a place in the stock.
-        (Health::Starting(doing), _) if piece.tenure == Tenure::Warm && node.ready_at.is_some() => {
+        (Health::Starting(doing), _) if it.tenure == Tenure::Warm && node.ready_at.is_some() => {
             Some((kind, format!("it is no longer ready: {doing}")))
         }
         _ if node.ready_at.is_some() => None,
@@ -141,7 +143,7 @@ fn new_failure(board: &Board, piece: Piece, trouble: Option<Trouble>) -> Option<
                 (None, Health::Starting(doing) | Health::Troubled { cause: doing, .. }) => doing,
                 (None, _) => return None,
             };
-            (board.now >= timeout.after(node.started?)).then(|| (kind, format!("not ready after {timeout}: {doing}")))
+            (plan.now >= timeout.after(node.started?)).then(|| (kind, format!("not ready after {timeout}: {doing}")))
         }
     }
 }

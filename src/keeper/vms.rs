@@ -4,40 +4,38 @@ use std::{collections::HashSet, sync::Arc};
 
 use super::{
     Action, Chore,
-    board::{Board, Piece},
+    plan_state::{PlanState, PlannedNode},
 };
-use crate::{
-    kinds::{Kind, vm},
-    node::{Health, Tenure},
-};
+use crate::api::Kind;
+use crate::kind::vm;
+use crate::node::{Health, Tenure};
 
-pub fn run(board: &mut Board) {
-    let vms = board.select(|piece| {
-        piece.node.kind() == Kind::Vm && piece.tenure != Tenure::Plain && piece.entry.furnished.is_some()
-    });
+pub fn run(plan: &mut PlanState) {
+    let vms =
+        plan.select(|it| it.node.kind() == Kind::Vm && it.tenure != Tenure::Plain && it.entry.furnished.is_some());
     if vms.is_empty() {
         return;
     }
-    let launchers = ready_launchers(board);
-    for piece in vms {
-        let node = piece.node;
+    let launchers = ready_launchers(plan);
+    for it in vms {
+        let node = it.node;
         let is_due = if node.ready_at.is_none() {
-            piece.is_launching() && has_data_volumes(piece)
+            it.is_launching() && has_data_volumes(it)
         } else {
             // It has moved if it has a launcher, but none where it is said to be.
             let on = |host| launchers.contains(&(node.namespace.as_str(), node.id.as_str(), host));
             on(None) && !on(Some(node.host.as_deref().unwrap_or_default()))
         };
-        if is_due && !board.is_ending(piece) {
-            board.act(Action::Chore(Arc::clone(piece.entry), Chore::Tend));
+        if is_due && !plan.is_ending(it) {
+            plan.act(Action::Chore(Arc::clone(it.entry), Chore::Tend));
         }
     }
 }
 
 /// The namespace and ID of each VM that has a ready launcher: once with that launcher's machine, and once with none.
-fn ready_launchers<'a>(board: &Board<'a>) -> HashSet<(&'a str, &'a str, Option<&'a str>)> {
+fn ready_launchers<'a>(plan: &PlanState<'a>) -> HashSet<(&'a str, &'a str, Option<&'a str>)> {
     let mut found = HashSet::new();
-    for entry in board.snapshot.workloads.values().flat_map(|workloads| workloads.values()) {
+    for entry in plan.snapshot.workloads.values().flat_map(|workloads| workloads.values()) {
         let (pod, vm) = (&entry.node, entry.helper.as_ref().and_then(|helper| helper.of.as_deref()));
         if let Some(vm) = vm.filter(|_| pod.health == Health::Ready && !pod.deleting) {
             found.extend([None, pod.host.as_deref()].map(|host| (pod.namespace.as_str(), vm, host)));
@@ -46,7 +44,7 @@ fn ready_launchers<'a>(board: &Board<'a>) -> HashSet<(&'a str, &'a str, Option<&
     found
 }
 
-fn has_data_volumes(piece: Piece) -> bool {
-    let offer = piece.node.label.as_deref().and_then(|label| piece.policy.offer(label));
+fn has_data_volumes(it: PlannedNode) -> bool {
+    let offer = it.node.label.as_deref().and_then(|label| it.policy.offer(label));
     offer.is_some_and(|offer| offer.samples.iter().any(|sample| vm::disks::names(sample).next().is_some()))
 }

@@ -4,17 +4,13 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Step;
-use crate::{
-    admission::identity_labels,
-    api::{Phase, SandboxStatus},
-    ask::Ask,
-    catalog::Catalog,
-    json::{Json, to_text, to_value},
-    keys,
-    kinds::{Kind, NodeType, pod, vm},
-    names,
-    node::{Node, Tenure},
-};
+use crate::api::{Kind, SandboxStatus};
+use crate::kind::pod;
+use crate::node::{Node, Tenure};
+use crate::policy::{Catalog, identity_labels};
+use crate::provision::ask::Ask;
+use crate::raw::{Json, keys, to_text, to_value};
+use crate::values::names;
 
 /// A merge patch (strategic for a pod) that carries its own preconditions. `None` for a delete.
 pub fn patch(catalog: &Catalog, node: &Node, step: &Step, epoch: &str, now: Timestamp) -> Option<Value> {
@@ -48,26 +44,7 @@ fn stamp(now: Timestamp) -> Value {
 }
 
 fn open(node: &Node, now: Timestamp) -> Value {
-    let mut patch = match node.kind() {
-        Kind::Pod => pod::opening(),
-        Kind::Vm => vm::opening_of(node),
-        Kind::Sandbox => {
-            let workers = node
-                .sandbox
-                .as_ref()
-                .map(|sandbox| sandbox.workers_wanted)
-                .filter(|_| node.r#type == NodeType::Cluster);
-            let status = SandboxStatus {
-                namespace: node.work_namespace(),
-                phase: Some(Phase::Building),
-                workers,
-                ..SandboxStatus::default()
-            };
-            let others = node.sandbox.iter().flat_map(|sandbox| &sandbox.other_finalizers).map(String::as_str);
-            let finalizers: Vec<_> = others.chain([keys::FINALIZER]).collect();
-            json!({"metadata": {"finalizers": finalizers}, "status": status})
-        }
-    };
+    let mut patch = node.kind().behaviour().opening(node);
     patch["metadata"]["labels"][keys::NODE_ID] = names::label_unique(&node.id).into();
     patch["metadata"]["annotations"][keys::STARTED] = stamp(now);
     patch["metadata"]["annotations"][keys::WAITING] = Value::Null;

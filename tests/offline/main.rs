@@ -8,4 +8,5 @@ mod generated;
 mod import;
 mod keeper;
 mod kubevirt;
+mod released;
 mod simulation;

@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use crate::{import::entry::Entry, json::Json, names::suggestion};
+use crate::import::entry::Entry;
+use crate::raw::Json;
+use crate::values::names::suggestion;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Driver {

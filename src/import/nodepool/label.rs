@@ -3,14 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{Site, driver::Driver, resources, vm};
-use crate::{
-    Amounts,
-    api::{Fragment, Label, NamespaceLabel, PodLabel, Pool, PullPolicy, SecretName},
-    import::entry::Entry,
-    json::Json,
-    keys,
-    names::suggestion,
-};
+use crate::api::{Fragment, Label, NamespaceLabel, PodLabel, Pool, PullPolicy, SecretName};
+use crate::import::entry::Entry;
+use crate::raw::{Json, keys};
+use crate::values::{Amounts, names::suggestion};
 
 /// The keys that may stand beside `spec`.
 const METADATA_KEYS: &[&str] = &["name", "type", "labels", "dynamic-labels", "annotations"];

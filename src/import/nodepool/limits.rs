@@ -1,7 +1,8 @@
 //! The `max-*` keys of providers, pools and tenants.
 
 use super::{driver::Driver, resources};
-use crate::{Amounts, Quantity, amounts::NODES, import::entry::Entry};
+use crate::import::entry::Entry;
+use crate::values::{Amounts, NODES, Quantity};
 
 pub const KEYS: &[&str] = &["max-servers", "max-cores", "max-ram", "max-resources"];
 /// Other names for a provider's `max-servers`.

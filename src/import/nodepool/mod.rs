@@ -18,7 +18,8 @@ use super::{
     entry::{Entry, by_name},
     report::{Report, Severity},
 };
-use crate::{Span, json::Json, names::suggestion};
+use crate::raw::Json;
+use crate::values::{Span, names::suggestion};
 
 const PARTS: &[&str] = &["labels", "providers", "tenant-resource-limits", "extra-labels"];
 const NO_IMAGES: &str = "images are not built here";

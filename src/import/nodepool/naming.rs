@@ -3,11 +3,9 @@
 use std::collections::HashMap;
 
 use super::driver::Driver;
-use crate::{
-    import::entry::Entry,
-    json::Json,
-    names::{self, MAX_LABEL},
-};
+use crate::import::entry::Entry;
+use crate::raw::Json;
+use crate::values::names::{self, MAX_LABEL};
 
 /// Keeps a pool's namespace clear of those that exist, and of the reserved `kube-` and `openshift-`.
 const NAMESPACE_PREFIX: &str = "nodepool-";

@@ -1,17 +1,13 @@
 //! A provider and its pools. Each of Nodepool's pools becomes one Pool.
 
 use super::{Site, driver::Driver, label, limits, naming, resources};
-use crate::{
-    Amounts, Quantity,
-    amounts::NODES,
-    api::{Lease, Pool, PoolQuota, PoolQuotaSpec, PoolSpec, WhenFull, crd::MAX_ENTRIES},
-    import::{
-        Import,
-        entry::{Entry, by_name},
-        vet,
-    },
-    names,
+use crate::api::{Lease, Pool, PoolQuota, PoolQuotaSpec, PoolSpec, WhenFull, crd::MAX_ENTRIES};
+use crate::import::{
+    Import,
+    entry::{Entry, by_name},
+    vet,
 };
+use crate::values::{Amounts, NODES, Quantity, names};
 
 const PROVIDER_KEYS: &[&str] = &["name", "driver", "context", "max-concurrency", "priority", "launch-retries"];
 const POOL_KEYS: &[&str] = &["name", "priority", "node-attributes", "ignore-provider-quota"];

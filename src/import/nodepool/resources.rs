@@ -2,13 +2,10 @@
 
 use serde_json::Value;
 
-use crate::{
-    Amounts, Quantity,
-    amounts::NODES,
-    api::{Label, PodLabel, PoolSpec, Resources},
-    import::entry::Entry,
-    kinds::pod::template,
-};
+use crate::api::{Label, PodLabel, PoolSpec, Resources};
+use crate::import::entry::Entry;
+use crate::kind::pod::template;
+use crate::values::{Amounts, NODES, Quantity};
 
 pub const POOL_KEYS: &[&str] = &[
     "default-label-cpu",

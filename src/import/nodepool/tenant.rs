@@ -1,17 +1,16 @@
 //! `tenant-resource-limits`. Zuul told Nodepool each request's tenant; here a tenant is a set of users.
 
 use super::{limits, naming, resources};
-use crate::{
+use crate::api::{PoolQuota, PoolQuotaSpec, Subject};
+use crate::import::{
+    Options,
+    entry::{Entry, by_name},
+    report::{Report, Severity},
+    vet,
+};
+use crate::values::{
     Amounts,
-    api::{PoolQuota, PoolQuotaSpec, Subject},
-    import::{
-        Options,
-        entry::{Entry, by_name},
-        report::{Report, Severity},
-        vet,
-    },
-    names,
-    names::suggestion,
+    names::{self, suggestion},
 };
 
 const KEYS: [&str; 4] = ["tenant-name", "max-servers", "max-cores", "max-ram"];

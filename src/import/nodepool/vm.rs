@@ -3,12 +3,10 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
-use crate::{
-    api::{Fragment, Label, ServiceType, VmLabel, VmService},
-    documents::{self, Dialect},
-    import::{Surroundings, entry::Entry},
-    json::Json,
-};
+use crate::api::{Fragment, Label, ServiceType, VmLabel, VmService};
+use crate::documents::{self, Dialect};
+use crate::import::{Surroundings, entry::Entry};
+use crate::raw::Json;
 
 pub const KEYS: &[&str] = &["name", "type", "manifest_from_file", "manifest", "username"];
 /// Where cloud-init looks for scripts to run once, which is also when it runs user data that is a script.

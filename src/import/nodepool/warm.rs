@@ -2,13 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::{
-    Quantity, Span,
-    amounts::NODES,
-    api::Pool,
-    import::entry::{Entry, by_name},
-    names::suggestion,
-};
+use crate::api::Pool;
+use crate::import::entry::{Entry, by_name};
+use crate::values::{NODES, Quantity, Span, names::suggestion};
 
 struct Declaration<'a> {
     entry: Entry<'a>,

@@ -1,0 +1,165 @@
+//! The working state of one plan.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+
+use super::{Action, Ledger, Step};
+use crate::api::User;
+use crate::node::{Health, Node, Tenure};
+use crate::policy::{Limit, Policy, Usage, usage};
+use crate::state::{Entry, Snapshot};
+use crate::values::{Amounts, Span};
+
+/// A node that is this late in going is not counted on to make room.
+const OVERDUE: Span = Span(15);
+/// Nor is one that has more of its grace period left than Kubernetes' default.
+const SOON: Span = Span(30);
+
+/// One workload of a pool.
+#[derive(Clone, Copy)]
+pub struct PlannedNode<'a> {
+    pub entry: &'a Arc<Entry>,
+    /// As it will be once our write on it, if any, shows.
+    pub node: &'a Node,
+    pub policy: &'a Policy,
+    /// Its tenure, but `Plain` for anything that this pool cannot be shown to have leased.
+    pub tenure: Tenure,
+    /// A write of ours has not shown yet.
+    pub pending: bool,
+}
+
+/// Every node as it will be once our writes show, what is in use, and the actions planned so far.
+pub struct PlanState<'a> {
+    pub snapshot: &'a Snapshot,
+    pub ledger: &'a Ledger,
+    pub now: Timestamp,
+    /// The pools whose namespace has the webhook on, each with its workloads.
+    pub pools: Vec<(&'a Policy, Vec<PlannedNode<'a>>)>,
+    /// Open gates, with those that this plan opens or keeps room for.
+    pub usage: Usage,
+    /// Open gates as the plan found them.
+    pub found: Usage,
+    /// The part of `usage` that is on its way out.
+    pub draining: Usage,
+    pub actions: Vec<Action>,
+    /// The UIDs of the nodes that this plan writes.
+    written: HashSet<&'a str>,
+    ended: HashSet<&'a str>,
+}
+
+impl<'a> PlanState<'a> {
+    pub fn new(snapshot: &'a Snapshot, ledger: &'a Ledger, now: Timestamp) -> Self {
+        let (mut usage, mut draining, mut pools) = (Usage::default(), Usage::default(), Vec::new());
+        for policy in snapshot.catalog.pools().filter(|policy| governs(snapshot, policy)) {
+            let pool = &policy.pool;
+            let entries = snapshot.workloads.get(pool.namespace()).into_iter().flat_map(|workloads| workloads.values());
+            let nodes = entries.filter(|entry| entry.helper.is_none()).map(|entry| {
+                let pending = ledger.pending.get(&entry.node.uid);
+                let node = pending.and_then(|pending| pending.assumed.as_ref()).unwrap_or(&entry.node);
+                let tenure = if node.pool_uid.as_deref() == Some(pool.uid()) { node.tenure } else { Tenure::Plain };
+                PlannedNode { entry, node, policy, tenure, pending: pending.is_some() }
+            });
+            let nodes: Vec<_> = nodes.collect();
+            let charged = || nodes.iter().map(|it| it.node).filter(|node| node.is_charged());
+            let is_going =
+                |node: &&Node| node.due_gone.is_some_and(|due| now < OVERDUE.after(due) && due <= SOON.after(now));
+            count(&mut usage, snapshot, policy, charged());
+            count(&mut draining, snapshot, policy, charged().filter(is_going));
+            pools.push((policy, nodes));
+        }
+        let (actions, written, ended) = Default::default();
+        Self { snapshot, ledger, now, pools, found: usage.clone(), usage, draining, actions, written, ended }
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = PlannedNode<'a>> {
+        self.pools.iter().flat_map(|(_, nodes)| nodes).copied()
+    }
+
+    /// Some of the nodes, in a list that lets the plan be changed meanwhile.
+    pub fn select(&self, wanted: impl Fn(&PlannedNode<'a>) -> bool) -> Vec<PlannedNode<'a>> {
+        self.nodes().filter(wanted).collect()
+    }
+
+    /// Whether no write of ours, earlier or in this plan, stands between us and the node's version.
+    pub fn is_free(&self, it: PlannedNode) -> bool {
+        !it.pending && !self.written.contains(it.node.uid.as_str())
+    }
+
+    /// Whether the node is deleting or failed, or this plan makes it so.
+    pub fn is_ending(&self, it: PlannedNode) -> bool {
+        it.node.deleting || it.node.failure.is_some() || self.ended.contains(it.node.uid.as_str())
+    }
+
+    pub fn may_write(&self, it: PlannedNode, step: &Step) -> bool {
+        self.is_free(it)
+            && self.ledger.retries.is_due(&Action::Write(Arc::clone(it.entry), step.clone()), self.snapshot, self.now)
+    }
+
+    /// Plans a write, unless the node is busy or the same write is waiting to be retried.
+    pub fn write(&mut self, it: PlannedNode<'a>, step: Step) {
+        let ends = matches!(step, Step::Delete(_) | Step::Fail(_));
+        if ends && self.ended.insert(&it.entry.node.uid) && matches!(step, Step::Delete(_)) && it.node.is_charged() {
+            self.draining.add(&it.limits(self.snapshot), &it.node.charge);
+        }
+        if self.may_write(it, &step) {
+            self.written.insert(&it.entry.node.uid);
+            self.actions.push(Action::Write(Arc::clone(it.entry), step));
+        }
+    }
+
+    /// Plans any other action, unless it is running or resting.
+    pub fn act(&mut self, action: Action) {
+        if self.ledger.retries.is_due(&action, self.snapshot, self.now) {
+            self.actions.push(action);
+        }
+    }
+}
+
+impl<'a> PlannedNode<'a> {
+    pub fn limits(&self, snapshot: &'a Snapshot) -> Vec<Limit<'a>> {
+        usage::limits(&snapshot.catalog, &self.policy.pool, self.node.user.as_ref())
+    }
+
+    /// Whether the keeper answers for its start: the plugin asked for it, or it is warm.
+    pub fn is_managed(&self) -> bool {
+        self.tenure == Tenure::Warm || (self.tenure == Tenure::Leased && self.node.ticket.is_some())
+    }
+
+    pub fn is_launching(&self) -> bool {
+        let node = self.node;
+        self.is_managed()
+            && !node.gated
+            && !node.deleting
+            && node.failure.is_none()
+            && node.ready_at.is_none()
+            && matches!(node.health, Health::Starting(_) | Health::Troubled { .. })
+    }
+}
+
+/// Sums by user first, since working out whose limits apply costs more than adding.
+fn count<'a>(usage: &mut Usage, snapshot: &Snapshot, policy: &Policy, nodes: impl Iterator<Item = &'a Node>) {
+    let (catalog, pool) = (&snapshot.catalog, &policy.pool);
+    let users_matter = catalog.quotas.values().any(|quota| quota.spec.per_user || !quota.spec.users.is_empty());
+    let mut sums: BTreeMap<_, (Option<&User>, Amounts)> = BTreeMap::new();
+    for node in nodes {
+        let user = node.user.as_ref().filter(|_| users_matter);
+        let key = user.map(|user| (&user.username, &user.groups));
+        sums.entry(key).or_insert_with(|| (user, Amounts::default())).1.add(&node.charge);
+    }
+    for (user, sum) in sums.values() {
+        usage.add(&usage::limits(catalog, pool, *user), sum);
+    }
+}
+
+pub fn governs(snapshot: &Snapshot, policy: &Policy) -> bool {
+    let pool = &policy.pool;
+    snapshot
+        .namespaces
+        .get(pool.namespace())
+        .is_some_and(|namespace| namespace.pool == pool.name() && namespace.sandbox.is_none())
+        && snapshot.catalog.pool_in(pool.namespace()).is_some_and(|owner| owner.pool.name() == pool.name())
+}

@@ -1,0 +1,197 @@
+//! Opens gates. This is the only place where usage grows, and it never grows past a limit.
+//!
+//! ```text
+//! waiting (who waits) -> order (in what order) -> fit (a verdict on each) -> the writes, here
+//! ```
+
+mod fit;
+mod order;
+mod waiting;
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use fit::{Demand, Fit, Route, Verdict};
+use waiting::Request;
+
+use super::{
+    Step, Why,
+    plan_state::{PlanState, PlannedNode},
+    warm::WarmStock,
+};
+use crate::node::{FailureKind, Tenure, Waiting};
+use crate::policy::{Scope, Shortfall};
+use crate::values::Span;
+
+/// A half-served request that is stuck this long has lost its room to a lowered limit. It is failed, since two such
+/// requests could wait for each other for ever.
+const HALF_SERVED: Span = Span(60);
+/// A request's place is rewritten no more often than this.
+const PLACE_EVERY: Span = Span(2);
+
+/// What is left waiting.
+#[derive(Default)]
+pub struct Queue<'a> {
+    /// How many requests wait in each pool, leaving out those that can never fit.
+    pub lengths: HashMap<&'a str, u32>,
+    /// How many nodes are starting in each pool.
+    pub launching: HashMap<&'a str, u32>,
+    /// The warm nodes that no request has taken.
+    pub stock: WarmStock<'a>,
+    /// What the requests at the head of each limit lack.
+    blocked: HashMap<Scope, Vec<Shortfall>>,
+    /// What the requests that have no room yet will take.
+    unmet: Vec<Demand<'a>>,
+    /// Pools where a request waits for other launches to finish.
+    throttled: HashSet<&'a str>,
+}
+
+/// Lets in the requests that fit, and tells the others why they wait.
+pub fn serve<'a>(plan: &mut PlanState<'a>) -> Queue<'a> {
+    let mut requests = waiting::gather(plan);
+    order::by_priority(&mut requests);
+    let mut queue = Queue { stock: WarmStock::new(plan), ..Queue::default() };
+    for it in plan.nodes().filter(PlannedNode::is_launching) {
+        *queue.launching.entry(it.policy.pool.name()).or_default() += 1;
+    }
+    for request in &requests {
+        let fit = fit::judge(plan, &queue.blocked, &mut queue.stock, request);
+        queue.act_on(plan, request, fit);
+    }
+    // A warm node started in this room, by any pool that shares a quota, would only have to give way again.
+    reserve(plan, &queue.unmet);
+    queue
+}
+
+impl<'a> Queue<'a> {
+    fn act_on(&mut self, plan: &mut PlanState<'a>, request: &Request<'a>, fit: Fit<'a>) {
+        let head = request.head();
+        match &fit.verdict {
+            Verdict::Fits => self.launch(plan, request, &fit.routes, &fit.demands),
+            Verdict::NeverFits(never) if head.tenure == Tenure::Leased && head.node.gated => {
+                request.fail(plan, FailureKind::NoRoom, &never.to_string());
+            }
+            Verdict::NeverFits(_) => explain(plan, head, fit.reason(), 0),
+            // Most such gates go within a moment.
+            Verdict::OtherGate(_) if plan.now < PLACE_EVERY.after(head.entry.seen) => {}
+            Verdict::OtherGate(_) => explain(plan, head, fit.reason(), 0),
+            Verdict::Behind(_) | Verdict::OwnQuota { .. } | Verdict::RoomComing | Verdict::Full => {
+                self.hold_back(plan, request, fit);
+            }
+        }
+    }
+
+    /// The request waits, unless it will not or has waited half served for too long.
+    fn hold_back(&mut self, plan: &mut PlanState<'a>, request: &Request<'a>, fit: Fit<'a>) {
+        let (head, reason) = (request.head(), fit.reason());
+        let no_queue = head.node.gated && head.node.ticket.as_ref().is_some_and(|ticket| ticket.no_queue);
+        let gives_up =
+            no_queue && !matches!(fit.verdict, Verdict::RoomComing | Verdict::OwnQuota { room_coming: true });
+        let is_stuck =
+            !request.served.is_empty() && plan.now >= HALF_SERVED.after(request.last_moved().max(plan.ledger.elected));
+        for warm in fit.in_the_way {
+            if gives_up {
+                self.stock.put_back(warm);
+            } else {
+                plan.write(warm, Step::Delete(Why::WarmGivesWay));
+            }
+        }
+        // Only the first in line for a shared limit keeps the warm nodes that it would get.
+        if gives_up || is_stuck || !matches!(fit.verdict, Verdict::RoomComing | Verdict::Full) {
+            for route in fit.routes.iter().rev() {
+                if let Route::Replace(warm) = route {
+                    self.stock.put_back(*warm);
+                }
+            }
+        }
+        if gives_up || is_stuck {
+            return request.fail(plan, FailureKind::NoRoom, &fit.short.first().map_or(reason, ToString::to_string));
+        }
+        for (it, route) in request.waiting.iter().zip(&fit.routes) {
+            // Nothing was served yet, so it can go back to being an ordinary request.
+            let may_let_go = matches!(route, Route::Claim(warm) if !warm.pending) && request.served.is_empty();
+            if may_let_go || matches!(route, Route::Unreplace) {
+                plan.write(*it, Step::Unreplace);
+            }
+        }
+        if matches!(fit.verdict, Verdict::RoomComing) {
+            // It need not hold the line, so the next request can have warm nodes give way at the same time.
+            reserve(plan, &fit.demands);
+        } else {
+            for short in fit.short {
+                let lacking = self.blocked.entry(short.scope.clone()).or_default();
+                if lacking.iter().all(|other| other.resource != short.resource) {
+                    lacking.push(short);
+                }
+            }
+            self.unmet.extend(fit.demands);
+        }
+        self.wait(plan, head, reason);
+    }
+
+    /// The request fits. It takes its room even if its writes must wait, so that nobody passes it meanwhile.
+    fn launch(&mut self, plan: &mut PlanState<'a>, request: &Request<'a>, routes: &[Route<'a>], demands: &[Demand]) {
+        let head = request.head();
+        let pool = &head.policy.pool;
+        let cold = routes.iter().filter(|route| matches!(route, Route::Open) && head.is_managed()).count();
+        let cold = u32::try_from(cold).unwrap_or(u32::MAX);
+        let launching = self.launching.get(pool.name()).copied().unwrap_or(0);
+        reserve(plan, demands);
+        if let Some(cap) = pool.spec.max_launching.filter(|_| cold > 0 && !request.is_committed()) {
+            // A request larger than the cap goes alone.
+            if self.throttled.contains(pool.name()) || (launching > 0 && launching + cold > cap) {
+                self.throttled.insert(pool.name());
+                return self.wait(plan, head, format!("pool {:?} launches at most {cap} nodes at once", pool.name()));
+            }
+        }
+        self.launching.insert(pool.name(), launching + cold);
+
+        let writes = request.waiting.iter().zip(routes).map(|(it, route)| match route {
+            Route::Open => (*it, Step::Open),
+            Route::Grow => (*it, Step::Grow),
+            Route::Unreplace => (*it, Step::Unreplace),
+            Route::Replace(warm) => (*it, Step::Replace(Arc::clone(warm.entry))),
+            Route::Claim(warm) => (*warm, Step::Claim(Arc::clone(it.entry))),
+        });
+        let writes: Vec<_> = writes.collect();
+        if request.is_committed() || writes.iter().all(|(it, step)| plan.may_write(*it, step)) {
+            // A claim follows only a mark that is known to be there, or an old keeper could still open the marked node.
+            for ((it, step), asker) in writes.into_iter().zip(&request.waiting) {
+                if plan.is_free(*asker) {
+                    if matches!(step, Step::Open | Step::Replace(_)) {
+                        self.stock.renew(plan, *asker);
+                    }
+                    plan.write(it, step);
+                }
+            }
+        }
+    }
+
+    fn wait(&mut self, plan: &mut PlanState<'a>, head: PlannedNode<'a>, reason: String) {
+        let length = self.lengths.entry(head.policy.pool.name()).or_default();
+        *length += 1;
+        explain(plan, head, reason, *length);
+    }
+}
+
+fn reserve(plan: &mut PlanState, demands: &[Demand]) {
+    for demand in demands {
+        plan.usage.add(std::slice::from_ref(&demand.limit), &demand.amounts);
+    }
+}
+
+fn explain<'a>(plan: &mut PlanState<'a>, head: PlannedNode<'a>, reason: String, place: u32) {
+    let step = 10_u32.pow(place.max(1).ilog10());
+    // Nobody watches the place of a controller's pod, and it would cost a write each time the queue moves.
+    let place = if head.tenure == Tenure::Plain { 0 } else { place / step * step };
+    let current = head
+        .node
+        .waiting
+        .as_ref()
+        .is_some_and(|old| (old.reason == reason && old.place == place) || plan.now < PLACE_EVERY.after(old.at));
+    if !current {
+        plan.write(head, Step::Wait(Some(Waiting { reason, place, at: plan.now })));
+    }
+}

@@ -1,0 +1,12 @@
+//! What admins have configured, and what follows from it: each label's offer, the rules and the limits.
+
+pub mod catalog;
+mod identity;
+pub mod rules;
+pub mod template;
+pub mod usage;
+
+pub use catalog::{Accounts, Catalog, Findings, Offer, Policy, validate_pool, validate_quota};
+pub use identity::{identity_labels, nodepool_labels};
+pub use rules::{Violation, Workload};
+pub use usage::{Limit, Scope, Shortfall, Usage};

@@ -1,0 +1,33 @@
+//! The Pod Security Standards of Kubernetes 1.34, and what later versions relax, one control a file.
+
+pub mod apparmor;
+pub mod capabilities;
+pub mod drop_capabilities;
+pub mod host_namespaces;
+pub mod host_path;
+pub mod host_ports;
+pub mod host_probes;
+pub mod host_process;
+pub mod privilege_escalation;
+pub mod privileged;
+pub mod proc_mount;
+pub mod run_as_non_root;
+pub mod run_as_user;
+pub mod seccomp;
+pub mod seccomp_required;
+pub mod selinux;
+pub mod sysctls;
+pub mod volume_types;
+
+use super::{Violations, workload::Part};
+
+/// Reports a setting that `restricted` wants and a container leaves out. Leaving something out never grants it, except
+/// on a privileged container, where the setting would mean nothing.
+fn missing(found: &mut Violations, container: Part, field: &str, message: &str) {
+    let path = format!("{container}.securityContext.{field}");
+    if container.is_privileged() {
+        found.unless_granted("privileged", path, message);
+    } else {
+        found.deny(path, message);
+    }
+}

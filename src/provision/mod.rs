@@ -1,0 +1,6 @@
+//! The objects that nodepool creates: a request's own, and those that the keeper makes for a node or a pool.
+
+pub mod access;
+pub mod ask;
+pub mod pool_namespace;
+pub mod sandbox;

@@ -1,0 +1,31 @@
+//! A pool's namespace: what the keeper changes in it, and how it is given back, by the keeper or by `uninstall`.
+
+use serde_json::{Value, json};
+
+use crate::api::Kind;
+use crate::node::{Health, Node};
+use crate::raw::{
+    Json,
+    keys::{self, POD_SECURITY_LABEL},
+};
+
+/// The patch that turns the built-in Pod Security check off and notes what it was, unless it is off.
+pub fn relax_pod_security(namespace: &Value) -> Option<Value> {
+    let level = namespace.label(POD_SECURITY_LABEL).unwrap_or_default();
+    (level != "privileged").then(|| pod_security(Some("privileged"), Some(level)))
+}
+
+/// The patch that undoes [`relax_pod_security`], if that was done.
+pub fn restore_pod_security(namespace: &Value) -> Option<Value> {
+    let was = namespace.annotation(keys::POD_SECURITY_WAS)?;
+    Some(pod_security(Some(was).filter(|was| !was.is_empty()), None))
+}
+
+fn pod_security(level: Option<&str>, was: Option<&str>) -> Value {
+    json!({"metadata": {"labels": {POD_SECURITY_LABEL: level}, "annotations": {keys::POD_SECURITY_WAS: was}}})
+}
+
+/// Whether a user's own workload keeps the namespace from being deleted. A VM that has ended still has its disks.
+pub fn is_inhabited_by(workload: &Node) -> bool {
+    !workload.deleting && (workload.kind() == Kind::Vm || !matches!(workload.health, Health::Finished(_)))
+}

@@ -1,0 +1,116 @@
+//! What the watches have shown of the cluster, at one moment. Cloning one is cheap.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::api::{Enforcement, Kind};
+use crate::node::{Health, Node};
+use crate::policy::{Catalog, Offer, Policy};
+use crate::raw::{
+    Json,
+    keys::{self, POD_SECURITY_LABEL},
+};
+
+/// The workloads of one namespace, by kind and name.
+pub type Workloads = BTreeMap<(Kind, String), Arc<Entry>>;
+
+/// The catalog, the workloads and the namespaces at one moment.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub catalog: Arc<Catalog>,
+    /// By namespace: everything in pools' namespaces, and the members of sandboxes.
+    pub workloads: BTreeMap<String, Arc<Workloads>>,
+    /// The namespaces where the webhook is on.
+    pub namespaces: Arc<BTreeMap<String, Namespace>>,
+    /// Pools' namespaces whose workloads have not all been listed yet.
+    pub unlisted: BTreeSet<(Kind, String)>,
+    pub has_kubevirt: bool,
+}
+
+/// A node, with what only the watcher can know of it.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub node: Node,
+    /// When it first appeared. It orders nodes that were created within one second.
+    pub seen: Timestamp,
+    /// When its heartbeat last changed, by our own clock: a client's clock is never trusted.
+    pub renewed: Timestamp,
+    /// Since when [`Node::is_furnished`] has held, if it does.
+    pub furnished: Option<Timestamp>,
+    /// Since when it has been [`crate::node::Health::Troubled`], if it is.
+    pub troubled: Option<Timestamp>,
+    pub helper: Option<Helper>,
+}
+
+impl Entry {
+    /// The cause of its trouble, once that has lasted too long to pass.
+    pub fn lasting_trouble(&self, now: Timestamp) -> Option<&str> {
+        let Health::Troubled { cause, patience } = &self.node.health else { return None };
+        (now >= patience.after(self.troubled?)).then_some(cause)
+    }
+}
+
+/// A pod of KubeVirt's, which is not a workload of its own.
+#[derive(Clone, Debug)]
+pub struct Helper {
+    /// The leased VM that it runs.
+    pub of: Option<String>,
+}
+
+/// A namespace where the webhook is on.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Namespace {
+    pub uid: String,
+    pub pool: String,
+    /// The UID of the sandbox that it was made for.
+    pub sandbox: Option<String>,
+    /// While it terminates: what holds it up, if anything does yet.
+    pub terminating: Option<String>,
+    /// Whether Kubernetes' own Pod Security check may be on.
+    pub checks_pod_security: bool,
+}
+
+impl Namespace {
+    /// Reads a stored Namespace.
+    pub fn read(object: &Value) -> Self {
+        let obstacles = object["status"]["conditions"].items().iter().filter(|condition| condition["status"] == "True");
+        let obstacles: Vec<_> = obstacles.map(|condition| condition["message"].text()).collect();
+        Self {
+            uid: object["metadata"]["uid"].text().to_owned(),
+            pool: object.label(keys::POOL).unwrap_or_default().to_owned(),
+            sandbox: object.label(keys::SANDBOX).map(str::to_owned),
+            checks_pod_security: object.label(POD_SECURITY_LABEL) != Some("privileged"),
+            terminating: (!object["metadata"]["deletionTimestamp"].is_null()).then(|| obstacles.join("; ")),
+        }
+    }
+}
+
+impl Snapshot {
+    /// The workload of this kind and name.
+    pub fn entry(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Entry> {
+        self.workloads.get(namespace)?.get(&(kind, name.to_owned())).map(Arc::as_ref)
+    }
+
+    /// The workloads of a namespace, without KubeVirt's pods.
+    pub fn entries_in<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Entry> + use<'a> {
+        let entries = self.workloads.get(namespace).into_iter().flat_map(|workloads| workloads.values());
+        entries.map(Arc::as_ref).filter(|entry| entry.helper.is_none())
+    }
+
+    /// Whether the pool's namespace lacks the Pod Security label that its privileged labels need.
+    pub fn refuses_privileged_labels(&self, policy: &Policy) -> bool {
+        self.namespaces.get(policy.pool.namespace()).is_some_and(|namespace| namespace.checks_pod_security)
+            && policy.pool.spec.enforcement == Enforcement::Enforce
+            && policy.offers().any(Offer::is_privileged)
+    }
+
+    /// Whether every workload of a pool's namespace is known.
+    pub fn is_listed(&self, namespace: &str) -> bool {
+        !self.unlisted.iter().any(|(_, unlisted)| unlisted == namespace)
+    }
+}
