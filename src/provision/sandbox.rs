@@ -133,6 +133,17 @@ pub fn network_policy(node_type: NodeType, home: &str) -> Value {
     })
 }
 
+/// Lets a keeper on the host's network, which no namespace selector matches, ask a cluster's members for progress.
+pub fn host_keeper_policy(ranges: &[String]) -> Value {
+    let mut rule = json!({"ports": [{"protocol": "TCP", "port": PROGRESS_PORT}]});
+    // Some network plugins match no machine of the cluster by a range, however wide, so any address is no `from` at all.
+    if !ranges.iter().any(|range| range.ends_with("/0")) {
+        rule["from"] = ranges.iter().map(|range| json!({"ipBlock": {"cidr": range}})).collect();
+    }
+    let spec = json!({"podSelector": {}, "policyTypes": ["Ingress"], "ingress": [rule]});
+    json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "nodepool-sandbox-keeper"}, "spec": spec})
+}
+
 /// Whether the label, as it is now, makes the kind of node that was admitted, and no larger than it was charged for.
 pub fn still_fits(catalog: &Catalog, offer: &Offer, node: &Node) -> bool {
     let Some(sandbox) = &node.sandbox else { return false };

@@ -80,6 +80,7 @@ fn a_holder_with_a_sessions_name_is_warned() {
     assert!(outcome.succeeded() && outcome.stderr.contains("AWS_ROLE_SESSION_NAME"), "{outcome:?}");
 }
 
+#[needs(kubernetes_1_31)]
 #[test]
 fn a_node_can_be_copied_for_debugging_and_restored_from_a_backup() {
     let lab = Lab::shared();

@@ -117,3 +117,11 @@ fn opening_keeps_other_controllers_finalizers() {
     let finalizers = &bench.cluster.objects["job-0"].value["metadata"]["finalizers"];
     assert_eq!(*finalizers, json!(["example.com/backup", keys::FINALIZER]));
 }
+
+#[test]
+fn a_keeper_on_the_hosts_network_reaches_members_from_its_ranges_or_from_anywhere() {
+    let policy = |range: &str| nodepool::provision::sandbox::host_keeper_policy(&[range.into()]);
+    let from = |range| policy(range)["spec"]["ingress"][0]["from"].take();
+    assert_eq!(from("10.0.0.0/16"), json!([{"ipBlock": {"cidr": "10.0.0.0/16"}}]));
+    assert!(from("0.0.0.0/0").is_null());
+}
