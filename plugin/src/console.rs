@@ -9,12 +9,12 @@ use std::{
 
 use anyhow::Result;
 use crossterm::style::{Color, Stylize};
-use indicatif::ProgressBar;
+use indicatif::{ProgressBar, WeakProgressBar};
 
 use crate::exit::{CLOSED_PIPE, Exit};
 
 /// The spinner on show, which other lines must be written round.
-static SPINNER: Mutex<Option<ProgressBar>> = Mutex::new(None);
+static SPINNER: Mutex<Option<WeakProgressBar>> = Mutex::new(None);
 
 /// Writes a result as it is.
 pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
@@ -27,7 +27,7 @@ pub fn line(text: impl Display) -> Result<()> {
     print(printable(&text.to_string()) + "\n")
 }
 
-/// A reader that has gone away, as `head` does, is no error to report.
+/// The error for a failed write of a result. A reader that has gone away, as `head` does, is not reported.
 pub fn write_failure(error: io::Error) -> anyhow::Error {
     match error.kind() {
         io::ErrorKind::BrokenPipe => Exit::new(CLOSED_PIPE, "").into(),
@@ -51,12 +51,13 @@ fn to_stderr(prefix: &str, colour: Color, text: &dyn Display) {
     let prefix = if wants_colour(&io::stderr()) { prefix.with(colour).to_string() } else { prefix.to_owned() };
     let line = format!("{prefix}{}\n", printable(&text.to_string()));
     let write = || drop(io::stderr().write_all(line.as_bytes()));
-    match SPINNER.lock().ok().and_then(|spinner| spinner.clone()) {
+    match SPINNER.lock().ok().and_then(|spinner| spinner.as_ref()?.upgrade()) {
         Some(spinner) => spinner.suspend(write),
         None => write(),
     }
 }
 
+/// Whether the stream is a terminal, and `NO_COLOR` is not set.
 pub fn wants_colour(stream: &impl IsTerminal) -> bool {
     stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
@@ -70,7 +71,7 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
-/// What a long wait is waiting for: a spinner on a terminal, until this is dropped.
+/// What a long wait is waiting for: a spinner on a terminal, which clears itself when this is dropped.
 #[derive(Default)]
 pub struct Progress {
     spinner: Option<ProgressBar>,
@@ -84,7 +85,9 @@ impl Progress {
             let spinner = self.spinner.get_or_insert_with(|| {
                 let spinner = ProgressBar::new_spinner();
                 spinner.enable_steady_tick(Duration::from_millis(120));
-                set_spinner(Some(spinner.clone()));
+                if let Ok(mut shown) = SPINNER.lock() {
+                    *shown = Some(spinner.downgrade());
+                }
                 spinner
             });
             spinner.set_message(printable(text).replace('\n', " "));
@@ -98,21 +101,6 @@ impl Progress {
             note(text);
             text.clone_into(&mut self.logged);
         }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        if let Some(spinner) = &self.spinner {
-            spinner.finish_and_clear();
-            set_spinner(None);
-        }
-    }
-}
-
-fn set_spinner(spinner: Option<ProgressBar>) {
-    if let Ok(mut slot) = SPINNER.lock() {
-        *slot = spinner;
     }
 }
 

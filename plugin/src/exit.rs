@@ -1,9 +1,5 @@
 //! Exit codes. Ours lie where a job's own rarely do, so that a pipeline can tell whose failure it was.
 
-use std::process::ExitCode;
-
-use crate::{cluster::ApiError, console};
-
 pub const FAILURE: u8 = 1;
 pub const NO_ROOM: u8 = 121;
 pub const LAUNCH_FAILED: u8 = 122;
@@ -21,7 +17,7 @@ pub const CLOSED_PIPE: u8 = 141;
 #[error("{message}")]
 pub struct Exit {
     pub code: u8,
-    message: String,
+    pub message: String,
 }
 
 impl Exit {
@@ -33,27 +29,4 @@ impl Exit {
     pub fn quietly(code: u8) -> anyhow::Result<()> {
         if code == 0 { Ok(()) } else { Err(Self::new(code, "").into()) }
     }
-}
-
-/// Reports every error, and ends as the last one says.
-pub fn all_of(mut errors: Vec<anyhow::Error>) -> anyhow::Result<()> {
-    let last = errors.pop();
-    for error in errors {
-        console::error(format!("{error:#}"));
-    }
-    last.map_or(Ok(()), Err)
-}
-
-pub fn report(outcome: anyhow::Result<()>, runs_a_command: bool) -> ExitCode {
-    let Err(error) = outcome else { return ExitCode::SUCCESS };
-    let exit = error.downcast_ref::<Exit>();
-    if exit.is_none_or(|exit| !exit.message.is_empty()) {
-        console::error(format!("{error:#}"));
-    }
-    ExitCode::from(match exit {
-        Some(exit) => exit.code,
-        None if error.downcast_ref().is_some_and(ApiError::is_forbidden) => DENIED,
-        None if runs_a_command => OUR_FAILURE,
-        None => FAILURE,
-    })
 }

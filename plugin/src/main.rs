@@ -1,14 +1,18 @@
 //! `kubectl nodepool`. It holds no policy and uses only the caller's credentials.
 //!
+//! Each module uses only those in the rows below it.
+//!
 //! | Module | Job |
 //! |---|---|
 //! | `commands` | one module a command: its flags, and `run` |
-//! | `request` | getting nodes: choosing a pool, waiting, retrying, giving up |
-//! | `access` | getting into a node: commands, files, ports and credentials |
+//! | `request`, `policy` | getting nodes: choosing a pool, waiting, retrying; the pools that `check` judges by |
+//! | `record` | a node as the commands print it |
+//! | `access` | entering a node: commands, files, ports and credentials, and how each type of node does those |
 //! | `nodes` | finding pools and nodes, in one cluster or several |
 //! | `cluster` | kubectl's connection flags, and calls to one API server |
-//! | `files`, `policy` | objects and pools from the user's files |
-//! | `output`, `console`, `exit`, `signals` | `-o`, stdout and stderr, exit codes, Ctrl-C |
+//! | `files`, `output` | objects from the user's files; `-o` |
+//! | `console`, `signals` | stdout and stderr; Ctrl-C |
+//! | `exit` | exit codes |
 
 mod access;
 mod cluster;
@@ -19,6 +23,7 @@ mod files;
 mod nodes;
 mod output;
 mod policy;
+mod record;
 mod request;
 mod signals;
 
@@ -26,16 +31,18 @@ use std::{env, process::ExitCode};
 
 use anyhow::Result;
 use clap::Parser;
+use cluster::ApiError;
+use exit::{DENIED, Exit, FAILURE, OUR_FAILURE};
 
 fn main() -> ExitCode {
     // Half-typed words are not for the parser.
     if env::args_os().nth(1).is_some_and(|word| word == "__complete") {
         let words: Vec<_> = env::args_os().skip(2).map(|word| word.to_string_lossy().into_owned()).collect();
-        return exit::report(block_on(commands::completion::complete(&words)), false);
+        return finish(block_on(commands::completion::complete(&words)), false);
     }
     let cli = commands::Cli::parse();
     let runs_a_command = cli.command.runs_a_command();
-    exit::report(block_on(Box::pin(cli.command.run(&cli.flags))), runs_a_command)
+    finish(block_on(Box::pin(cli.command.run(&cli.flags))), runs_a_command)
 }
 
 fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
@@ -45,4 +52,19 @@ fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
     // A read of stdin cannot be cancelled, so waiting for the runtime's threads could take for ever.
     runtime.shutdown_background();
     outcome
+}
+
+/// Prints the error, if any, and chooses the exit code.
+fn finish(outcome: Result<()>, runs_a_command: bool) -> ExitCode {
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    let exit = error.downcast_ref::<Exit>();
+    if exit.is_none_or(|exit| !exit.message.is_empty()) {
+        console::error(format!("{error:#}"));
+    }
+    ExitCode::from(match exit {
+        Some(exit) => exit.code,
+        None if error.downcast_ref().is_some_and(ApiError::is_forbidden) => DENIED,
+        None if runs_a_command => OUR_FAILURE,
+        None => FAILURE,
+    })
 }

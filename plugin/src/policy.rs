@@ -15,16 +15,16 @@ use nodepool::{
 use crate::{
     cluster::{Cluster, Flags, Url},
     console, files,
-    nodes::Site,
+    nodes::ClusterPools,
 };
 
 pub async fn load(paths: &[PathBuf], flags: &Flags) -> Result<Catalog> {
     if !paths.is_empty() {
         return from_documents(&files::objects(paths)?);
     }
-    let site = Site::open(Cluster::connect(flags)?).await?;
-    let mut catalog = Catalog::new(site.pools.iter().map(|pool| Pool::clone(pool)).collect(), site.quotas().await?);
-    catalog.set_version(&site.cluster.get(&Url::raw("/version")).await?);
+    let here = ClusterPools::open(Cluster::connect(flags)?).await?;
+    let mut catalog = Catalog::new(here.pools.iter().map(|pool| Pool::clone(pool)).collect(), here.quotas().await?);
+    catalog.set_version(&here.cluster.get(&Url::raw("/version")).await?);
     Ok(catalog)
 }
 

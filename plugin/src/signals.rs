@@ -4,6 +4,7 @@ use std::io;
 
 use crate::exit::Exit;
 
+/// A signal, with its number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Signal {
     #[cfg_attr(not(unix), allow(dead_code, reason = "only Unix sends it"))]
@@ -24,6 +25,7 @@ impl Signal {
     }
 }
 
+/// The signals that have come since they were caught.
 pub struct Signals {
     #[cfg(unix)]
     streams: Vec<(Signal, tokio::signal::unix::Signal)>,

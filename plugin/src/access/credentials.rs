@@ -3,17 +3,20 @@
 use anyhow::{Context as _, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
-use nodepool::{Span, documents, json::Json, keys, kinds::NodeType};
+use nodepool::{Span, documents, json::Json, keys};
 use serde_json::{Value, json};
 
-use super::{ssh::NodeSecret, tunnel};
+use super::{
+    kinds::{Identity, Login, entrance},
+    ssh::NodeSecret,
+    tunnel::{self, Port, Tunnel},
+};
 use crate::{
     cluster::{Cluster, Url},
     console, files,
     nodes::Handle,
 };
 
-pub const API_PORT: u16 = 6443;
 /// The API server issues no shorter token.
 const SHORTEST: Span = Span::minutes(10);
 /// How far this machine's clock may be from the API server's.
@@ -33,14 +36,14 @@ impl Credentials {
     /// A token lasts for `duration`, else to the end of the lease, and in any case dies with the node's account.
     pub async fn issue(handle: &mut Handle, duration: Option<Span>) -> Result<Self> {
         handle.ensure_started()?;
-        let account = match handle.node.r#type {
-            NodeType::Cluster => return Self::of_guest_cluster(handle).await,
-            NodeType::IsolatedPod | NodeType::Namespace => keys::SANDBOX_ACCOUNT.to_owned(),
-            NodeType::Pod | NodeType::Vm => {
+        let account = match entrance(&handle.node).identity {
+            Identity::Stored => return Self::of_guest_cluster(handle).await,
+            Identity::Sandbox => keys::SANDBOX_ACCOUNT.to_owned(),
+            Identity::OnDemand => {
                 if !handle.node.wants_credentials {
                     handle.annotate(json!({keys::CREDENTIALS: "true"})).await.map_err(tunnel::refusal)?;
                 }
-                handle.await_furnishing().await?;
+                handle.await_access().await?;
                 handle.node.kind().furniture(&handle.node.id)
             }
         };
@@ -64,7 +67,7 @@ impl Credentials {
             user: json!({"token": answer["status"]["token"]}),
             namespace,
             account: Some(account),
-            is_pod: matches!(node.r#type, NodeType::Pod | NodeType::IsolatedPod),
+            is_pod: matches!(entrance(node).login, Login::Exec(_)),
         })
     }
 
@@ -89,10 +92,13 @@ impl Credentials {
         })
     }
 
-    /// Points a cluster's credentials at a tunnel to its API.
-    pub fn through_local_port(&mut self, port: u16) {
-        self.cluster["server"] = format!("https://127.0.0.1:{port}").into();
-        self.cluster["tls-server-name"] = "kubernetes".into();
+    /// The same, pointed at a tunnel to the node's API if one has this local port.
+    pub fn through(mut self, port: Option<u16>) -> Self {
+        if let Some(port) = port {
+            self.cluster["server"] = format!("https://127.0.0.1:{port}").into();
+            self.cluster["tls-server-name"] = "kubernetes".into();
+        }
+        self
     }
 
     /// The connection record of Zuul Nodepool.
@@ -116,6 +122,16 @@ impl Credentials {
         }
         record
     }
+}
+
+/// A kubeconfig that works on this machine, as long as the tunnel to the `port` of the node's API is kept.
+pub async fn local_kubeconfig(handle: &mut Handle, port: Option<u16>) -> Result<(String, Option<Tunnel>)> {
+    let tunnel = match port {
+        Some(port) => Some(Port::of(handle, None, port)?.listen_on_loopback().await?),
+        None => None,
+    };
+    let credentials = Credentials::issue(handle, None).await?.through(tunnel.as_ref().map(|it| it.address.port()));
+    Ok((kubeconfig(&[credentials]), tunnel))
 }
 
 /// A kubeconfig with a context for each node; the first is current.

@@ -1,4 +1,7 @@
 //! Kubernetes' exec protocol: each WebSocket message begins with the number of its stream.
+//!
+//! `kube`'s `AttachedProcess` stops reading while a write waits, so it hangs on a command that ends with its input
+//! unread. It also pings only once a minute, which is when load balancers hang up.
 
 use std::{future::pending, time::Duration};
 
@@ -13,9 +16,9 @@ use tokio::{
 };
 use tokio_tungstenite::tungstenite::Message;
 
-use super::{shell::Streams, tunnel};
+use super::{exchange, shell::Streams, tunnel};
 use crate::{
-    cluster::{Cluster, Url},
+    cluster::{Cluster, Url, wording},
     console,
     exit::{Exit, NOT_FOUND},
 };
@@ -31,6 +34,7 @@ const CLOSE: u8 = 255;
 /// Asking for the terminal's size works on every system, which waiting for SIGWINCH does not.
 const RESIZE_CHECK: Duration = Duration::from_millis(200);
 
+/// A pod's container; with no name, its only one.
 pub struct Container {
     pub cluster: Cluster,
     pub pod: Url,
@@ -69,15 +73,7 @@ impl Container {
             }
             bail!("the connection to the node broke before the command ended; the node may have been released")
         };
-        // A command may end without reading its input, so only the receiving side says how it went.
-        let send = async {
-            let _ = send(sink, stdin, tty).await;
-            pending().await
-        };
-        tokio::select! {
-            outcome = receive => outcome,
-            never = send => never,
-        }
+        exchange(send(sink, stdin, tty), receive).await
     }
 }
 
@@ -119,7 +115,7 @@ fn exit_code(status: &Value) -> Result<u8> {
     match exit {
         _ if status["status"] == "Success" => Ok(0),
         Some(cause) => Ok(cause["message"].text().parse().unwrap_or(u8::MAX)),
-        None if message.contains("executable file not found") || message.contains("no such file") => {
+        None if wording::is_missing_program(message) => {
             bail!(Exit::new(NOT_FOUND, message))
         }
         None => bail!("cannot run the command: {message}"),

@@ -1,19 +1,18 @@
 //! The system's `ssh`, with a VM's own keys, strict host key checking and no prompts.
 
 use std::{
-    future::pending,
     path::{Path, PathBuf},
     process::{ExitStatus, Stdio},
 };
 
 use anyhow::{Context, Result, ensure};
-use base64::{Engine, prelude::BASE64_STANDARD};
-use nodepool::{json::Json, keys, kinds::NodeType};
-use serde_json::Value;
+use k8s_openapi::api::core::v1::Secret;
+use nodepool::keys;
 use tempfile::TempDir;
 use tokio::{io, process::Command};
 
 use super::{
+    entrance, exchange,
     shell::Streams,
     tunnel::{self, Port, Tunnel},
 };
@@ -29,19 +28,21 @@ const HOST: &str = "nodepool-node";
 const NO_SSH: &str = "cannot run ssh; VMs need an OpenSSH client on PATH";
 
 /// The Secret of a VM or a cluster, which only those who may enter it can read.
-pub struct NodeSecret(Value);
+pub struct NodeSecret(Secret);
 
 impl NodeSecret {
     pub async fn read(handle: &Handle) -> Result<Self> {
         handle.ensure_started()?;
         let node = &handle.node;
         let url = Url::core("Secret", &node.work_namespace()).join(&node.kind().furniture(&node.id));
-        Ok(Self(handle.cluster().get(&url).await.map_err(tunnel::refusal)?))
+        let secret = handle.cluster().get(&url).await.map_err(tunnel::refusal)?;
+        // The parser's error could quote a key.
+        serde_json::from_value(secret).ok().map(Self).context("the node's Secret cannot be read")
     }
 
     pub fn entry(&self, key: &str) -> Result<String> {
-        let bytes = self.0["data"][key].some_text().and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
-        bytes.and_then(|bytes| String::from_utf8(bytes).ok()).with_context(|| format!("the node's Secret has no {key}"))
+        let text = self.0.data.as_ref().and_then(|data| String::from_utf8(data.get(key)?.0.clone()).ok());
+        text.with_context(|| format!("the node's Secret has no {key}"))
     }
 
     /// Writes the keys into `folder`, with a configuration for `ssh -F` that uses them and has the lines of `route`.
@@ -84,7 +85,7 @@ fn word(text: &str) -> Result<&str> {
 
 /// The configuration lines for a VM's Service.
 pub fn direct_route(handle: &Handle) -> Result<Vec<String>> {
-    let address = handle.node.address.as_deref().filter(|_| handle.node.r#type == NodeType::Vm);
+    let address = handle.node.address.as_deref().filter(|_| !entrance(&handle.node).has_members);
     let (host, port) = address.and_then(|address| address.rsplit_once(':')).with_context(|| {
         format!("{} has no Service for SSH; leave out --direct to go through the API server", handle.node.id)
     })?;
@@ -137,17 +138,13 @@ impl Session {
             if let Some((stdin, mut input)) = stdin.zip(input) {
                 let _ = io::copy(stdin, &mut input).await;
             }
-            pending().await
         };
         let receive = async {
             tokio::try_join!(io::copy(&mut output, stdout), io::copy(&mut errors, stderr))
                 .map_err(console::write_failure)?;
             Ok(exit_code(child.wait().await?))
         };
-        tokio::select! {
-            outcome = receive => outcome,
-            never = send => never,
-        }
+        exchange(send, receive).await
     }
 }
 
@@ -156,7 +153,7 @@ pub fn quoted(command: &[String]) -> Result<String> {
     Ok(shlex::try_join(command.iter().map(String::as_str))?)
 }
 
-/// As a shell reports it.
+/// A process's exit code, as a shell reports it.
 pub fn exit_code(status: ExitStatus) -> u8 {
     #[cfg(unix)]
     let code = status.code().or(std::os::unix::process::ExitStatusExt::signal(&status).map(|signal| 128 + signal));

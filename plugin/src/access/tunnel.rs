@@ -1,10 +1,11 @@
 //! TCP to a node's port, through the API server.
+//!
+//! `kube`'s `Portforwarder` sends no pings, and cannot speak to KubeVirt, for which all of this is needed anyway.
 
 use std::{net::SocketAddr, time::Duration};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use futures::{SinkExt, StreamExt};
-use nodepool::{kinds::NodeType, object};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::TcpListener,
@@ -13,6 +14,7 @@ use tokio::{
 };
 use tokio_tungstenite::tungstenite::Message;
 
+use super::{entrance, exchange};
 use crate::{
     cluster::{ApiError, Cluster, Socket, Url},
     console,
@@ -32,9 +34,10 @@ const ERROR: u8 = 1;
 /// A port of a node.
 #[derive(Clone)]
 pub struct Port {
-    cluster: Cluster,
-    url: Url,
-    is_pod: bool,
+    pub(super) cluster: Cluster,
+    pub(super) url: Url,
+    /// The kubelet numbers its streams, while KubeVirt sends the bytes alone.
+    pub(super) is_kubelet: bool,
 }
 
 /// A local port that leads to a node's, until this is dropped.
@@ -49,40 +52,14 @@ impl Drop for Tunnel {
     }
 }
 
-/// The VM that stands for a node: the node itself, or the member of a cluster with this name or number.
-pub fn vm_name(handle: &Handle, member: Option<&str>) -> Result<String> {
-    let id = &handle.node.id;
-    let Some(sandbox) = &handle.node.sandbox else {
-        ensure!(member.is_none(), "{id} is not a cluster, and has no members; leave out --member");
-        return Ok(id.clone());
-    };
-    let names: Vec<_> = sandbox.status.members.iter().map(|member| member.name.as_str()).collect();
-    ensure!(!names.is_empty(), "{id} has no members yet; see `kubectl nodepool describe {id}`");
-    let wanted = member.unwrap_or("0");
-    let found = names.iter().find(|name| **name == wanted).or_else(|| names.get(wanted.parse::<usize>().ok()?));
-    found
-        .map(|name| (*name).to_owned())
-        .with_context(|| format!("{id} has no member {wanted:?}; it has {}", names.join(", ")))
-}
-
 impl Port {
     pub fn of(handle: &Handle, member: Option<&str>, port: u16) -> Result<Self> {
         handle.ensure_started()?;
-        let id = &handle.node.id;
-        let (url, is_pod) = match handle.node.r#type {
-            NodeType::Pod | NodeType::IsolatedPod => (handle.pod_url().join("portforward").with("ports", port), true),
-            NodeType::Vm | NodeType::Cluster => {
-                let instances = object::resource("subresources.kubevirt.io/v1", "VirtualMachineInstance");
-                let instance = Url::of(&instances, Some(&handle.node.work_namespace())).join(&vm_name(handle, member)?);
-                (instance.join("portforward").join(&port.to_string()).join("tcp"), false)
-            }
-            NodeType::Namespace => bail!("{id} is a namespace, with no ports; use `kubectl nodepool kubeconfig {id}`"),
-        };
-        Ok(Self { cluster: handle.cluster().clone(), url, is_pod })
+        (entrance(&handle.node).port)(handle, member, port)
     }
 
     async fn connect(&self) -> Result<Socket> {
-        let protocol = if self.is_pod { "v4.channel.k8s.io" } else { "plain.kubevirt.io" };
+        let protocol = if self.is_kubelet { "v4.channel.k8s.io" } else { "plain.kubevirt.io" };
         self.cluster.websocket(&self.url, protocol).await.map_err(refusal)
     }
 
@@ -105,7 +82,7 @@ impl Port {
                     _ = pings.tick() => Message::Ping(Vec::new().into()),
                     count = input.read(&mut buffer) => match count.unwrap_or(0) {
                         0 => break,
-                        count if self.is_pod => framed(DATA, &buffer[..count]),
+                        count if self.is_kubelet => framed(DATA, &buffer[..count]),
                         count => Message::binary(buffer[..count].to_vec()),
                     },
                 };
@@ -114,10 +91,9 @@ impl Port {
                 }
             }
             ended.send_replace(true);
-            std::future::pending().await
         };
         let receive = async {
-            let mut greetings = if self.is_pod { 2 } else { 0 };
+            let mut greetings = if self.is_kubelet { 2 } else { 0 };
             loop {
                 let bytes = match timeout(LINGER, messages.next()).await {
                     Err(_) if *has_ended.borrow() => return Ok(()),
@@ -130,8 +106,8 @@ impl Port {
                         greetings -= 1;
                         continue;
                     }
-                    Some((&ERROR, cause)) if self.is_pod => bail!("{}", String::from_utf8_lossy(cause)),
-                    Some((_, data)) if self.is_pod => data,
+                    Some((&ERROR, cause)) if self.is_kubelet => bail!("{}", String::from_utf8_lossy(cause)),
+                    Some((_, data)) if self.is_kubelet => data,
                     _ => &bytes,
                 };
                 if output.write_all(data).await.and(output.flush().await).is_err() {
@@ -139,10 +115,7 @@ impl Port {
                 }
             }
         };
-        tokio::select! {
-            outcome = receive => outcome,
-            never = send => never,
-        }
+        exchange(send, receive).await
     }
 
     /// Port 0 takes any that is free.
@@ -184,7 +157,7 @@ pub(super) fn pings() -> Interval {
     interval_at(Instant::now() + PING_EVERY, PING_EVERY)
 }
 
-/// RBAC's own words do not say that the node is someone else's.
+/// The error of a call that enters a node. RBAC's own words do not say that the node is someone else's.
 pub fn refusal(error: ApiError) -> anyhow::Error {
     if !error.is_forbidden() {
         return anyhow!(error);

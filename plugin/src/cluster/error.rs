@@ -1,7 +1,11 @@
 //! What a call to the API server can end in, worded with the way out.
 
-use kube::core::Status;
+use kube::core::{Status, response::StatusDetails};
+use nodepool::admission::QUOTA;
 
+use super::wording;
+
+/// Why a call failed.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {
     /// The server answered, and said no.
@@ -16,7 +20,8 @@ pub enum ApiError {
 }
 
 impl ApiError {
-    pub(super) fn refused(code: u16, body: &[u8]) -> Self {
+    /// The error of an answer with this code and body.
+    pub fn refused(code: u16, body: &[u8]) -> Self {
         let mut status: Status = serde_json::from_slice(body).unwrap_or_default();
         if status.message.is_empty() {
             status.message = format!("HTTP {code}: {:.300}", String::from_utf8_lossy(body).trim());
@@ -36,13 +41,33 @@ impl ApiError {
         self.code() == Some(403)
     }
 
+    /// Whether RBAC forbade a create. It has seen only the collection, while admission names the object or a cause.
+    pub fn is_create_unauthorized(&self) -> bool {
+        let of_kind = |it: &StatusDetails| !it.kind.is_empty() && it.name.is_empty() && it.causes.is_empty();
+        matches!(self, Self::Refused(status) if status.code == 403 && status.details.as_ref().is_some_and(of_kind))
+    }
+
+    /// Whether our webhook found no room for the object as a whole.
+    pub fn is_no_room(&self) -> bool {
+        self.is_denied(QUOTA, Some(""))
+    }
+
+    /// Whether our webhook denied the object by the rule of this ID, and at this field if one is given.
+    pub fn is_denied(&self, rule: &str, field: Option<&str>) -> bool {
+        let Self::Refused(status) = self else { return false };
+        match status.details.as_ref().map_or(&[][..], |details| &details.causes) {
+            [] => status.code == 403 && wording::is_denial_of_0_1_0(&status.message, rule),
+            causes => causes.iter().any(|it| it.reason == rule && field.is_none_or(|field| it.field == field)),
+        }
+    }
+
     /// Whether the same call may well succeed in a moment.
     pub fn is_passing(&self) -> bool {
         matches!(self, Self::Unreachable { .. }) || matches!(self.code(), Some(429 | 500..))
     }
 }
 
-/// Only what is shown depends on the wording: no exit code or retry does.
+/// The text of a refusal. Its wording chooses only what is shown.
 fn explain(Status { code, message, .. }: &Status) -> String {
     if *code == 401 {
         return "the API server does not accept your credentials; log in again, or check --context and --token".into();

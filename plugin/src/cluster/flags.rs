@@ -129,6 +129,7 @@ impl Flags {
     }
 }
 
+/// Parses a flag's `KEY=VALUE`.
 pub fn key_value(text: &str) -> Result<(String, String), String> {
     match text.split_once('=') {
         Some((key, value)) if !key.is_empty() => Ok((key.to_owned(), value.to_owned())),

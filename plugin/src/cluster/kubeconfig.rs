@@ -72,10 +72,8 @@ fn named<'a, T: Clone + Default + 'a>(
     if let Some((_, entry)) = entries.clone().find(|(known, _)| *known == name) {
         return Ok(entry.clone().unwrap_or_default());
     }
-    match names::nearest(name, entries.map(|(known, _)| known.as_str())) {
-        Some(near) => bail!("the kubeconfig has no {what} {name:?}; did you mean {near:?}?"),
-        None => bail!("the kubeconfig has no {what} {name:?}; see `kubectl config get-{what}s`"),
-    }
+    let listing = format!("see `kubectl config get-{what}s`");
+    bail!("the kubeconfig has no {what} {name:?}; {}", names::way_out(name, entries.map(|it| it.0.as_str()), &listing))
 }
 
 fn override_cluster(cluster: &mut Cluster, flags: &Flags) {

@@ -30,7 +30,7 @@ pub fn permit(program: &str, flag: Option<&Path>) -> Result<()> {
         ("" | "AllowAll", true) => {}
         ("DenyAll", true) => bail!("{place}: DenyAll forbids the credential plugin {program}"),
         ("Allowlist", false) => {
-            ensure!(is_listed, "{place}: the credential plugin {program} is not in credentialPluginAllowlist")
+            ensure!(is_listed, "{place}: the credential plugin {program} is not in credentialPluginAllowlist");
         }
         _ => bail!(
             "{place}: credentialPluginPolicy must be AllowAll or DenyAll, or Allowlist with a credentialPluginAllowlist"

@@ -10,6 +10,7 @@ mod transport;
 mod url;
 mod watch;
 mod websocket;
+pub mod wording;
 
 use std::{
     collections::HashSet,
@@ -27,11 +28,12 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use transport::Transport;
 pub use url::Url;
-pub use watch::Change;
+pub use watch::Update;
 pub use websocket::Socket;
 
 use crate::console;
 
+/// What a call to the API server gives.
 pub type Answer<T = Value> = Result<T, ApiError>;
 
 /// Also the name of the field manager, which the API server takes from here.
@@ -42,7 +44,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_mins(1);
 const MAX_RETRIES: u32 = 10;
 const PAGE_SIZE: u32 = 500;
 
-/// Cheap to clone; clones share their connections.
+/// A connection to one API server. Cheap to clone; clones share their connections.
 #[derive(Clone)]
 pub struct Cluster(Arc<Shared>);
 
@@ -105,8 +107,25 @@ impl Cluster {
         self.0.user.get_or_try_init(ask).await
     }
 
+    /// Whether the authorizers allow an access review's `spec`, which is about the caller unless it has `groups`.
+    pub async fn allows(&self, spec: Value) -> Answer<bool> {
+        let kind = if spec.get("groups").is_some() { "SubjectAccessReview" } else { "SelfSubjectAccessReview" };
+        let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": kind, "spec": spec});
+        Ok(self.create(&Url::collection_of(&review), &review).await?["status"]["allowed"] == true)
+    }
+
     pub async fn get(&self, url: &Url) -> Answer {
         self.call(Method::GET, url, "application/json", None).await
+    }
+
+    /// The object, or `None` if there is none.
+    pub async fn get_if_any(&self, url: &Url) -> Answer<Option<Value>> {
+        self.get(url).await.map(Some).or_else(|error| if error.is_not_found() { Ok(None) } else { Err(error) })
+    }
+
+    /// As [`Self::list`], but a kind that the cluster does not serve, such as a VM without KubeVirt, has no objects.
+    pub async fn list_if_served(&self, url: &Url) -> Answer<Vec<Value>> {
+        self.list(url).await.or_else(|error| if error.is_not_found() { Ok(Vec::new()) } else { Err(error) })
     }
 
     /// Every object of a collection, read in pages.
@@ -132,6 +151,7 @@ impl Cluster {
         self.call(Method::POST, collection, "application/json", Some(object)).await
     }
 
+    /// A JSON merge patch.
     pub async fn merge(&self, url: &Url, patch: &Value) -> Answer {
         self.call(Method::PATCH, url, "application/merge-patch+json", Some(patch)).await
     }

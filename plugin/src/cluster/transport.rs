@@ -15,6 +15,7 @@ use tower_http::decompression::DecompressionLayer;
 
 use super::{credential, kuberc};
 
+/// A connection's settings, and the client made from them.
 pub struct Transport {
     pub config: Config,
     kuberc: Option<PathBuf>,

@@ -1,11 +1,14 @@
 //! Addresses on the API server. Every name and value is escaped, so that a user's text stays text.
+//!
+//! `kube`'s `Request` does not escape names, and builds one call for each verb, where we need any path and query.
 
 use std::fmt;
 
-use kube::core::{ApiResource, DynamicObject, Resource};
+use kube::core::{DynamicObject, Resource};
 use nodepool::{json::Json, object};
 use serde_json::Value;
 
+/// A path and a query.
 #[derive(Clone, Debug)]
 pub struct Url {
     path: String,
@@ -19,19 +22,18 @@ impl Url {
     }
 
     /// The objects of a kind: in one namespace, or with `None` in the whole cluster.
-    pub fn of(resource: &ApiResource, namespace: Option<&str>) -> Self {
-        Self { path: DynamicObject::url_path(resource, namespace), query: Vec::new() }
+    pub fn of(api_version: &str, kind: &str, namespace: Option<&str>) -> Self {
+        Self { path: DynamicObject::url_path(&object::resource(api_version, kind), namespace), query: Vec::new() }
     }
 
     /// The objects of a kind of the core group, in one namespace.
     pub fn core(kind: &str, namespace: &str) -> Self {
-        Self::of(&object::resource("v1", kind), Some(namespace))
+        Self::of("v1", kind, Some(namespace))
     }
 
     /// Where a manifest is created.
     pub fn collection_of(manifest: &Value) -> Self {
-        let resource = object::resource(manifest["apiVersion"].text(), manifest["kind"].text());
-        Self::of(&resource, manifest["metadata"]["namespace"].some_text())
+        Self::of(manifest["apiVersion"].text(), manifest["kind"].text(), manifest["metadata"]["namespace"].some_text())
     }
 
     /// Where a manifest's object is.

@@ -28,7 +28,8 @@ const PAUSE: Duration = Duration::from_millis(500);
 /// How long the server may stay away before the watch gives up.
 const PATIENCE: Duration = Duration::from_mins(5);
 
-pub enum Change {
+/// What a watch learns of its collection.
+pub enum Update {
     /// All that there is now; whatever else was known has gone.
     Reset(Vec<Value>),
     Put(Value),
@@ -45,8 +46,8 @@ struct Watch {
 }
 
 impl Cluster {
-    /// What happens to a collection after `version`. With no version it begins with a [`Change::Reset`].
-    pub fn watch(&self, url: Url, version: Option<String>) -> impl Stream<Item = Answer<Change>> + Send + use<> {
+    /// What happens to a collection after `version`. With no version it begins with an [`Update::Reset`].
+    pub fn watch(&self, url: Url, version: Option<String>) -> impl Stream<Item = Answer<Update>> + Send + use<> {
         let (cluster, next_attempt) = (self.clone(), Instant::now());
         let watch = Watch { cluster, url, version, lines: None, next_attempt, failing_since: None };
         stream::try_unfold(watch, |mut watch| async { Ok(Some((watch.next().await?, watch))) })
@@ -54,7 +55,7 @@ impl Cluster {
 }
 
 impl Watch {
-    async fn next(&mut self) -> Answer<Change> {
+    async fn next(&mut self) -> Answer<Update> {
         loop {
             match self.step().await {
                 Ok(Some(change)) => return Ok(change),
@@ -74,7 +75,7 @@ impl Watch {
         }
     }
 
-    async fn step(&mut self) -> Answer<Option<Change>> {
+    async fn step(&mut self) -> Answer<Option<Update>> {
         if let Some(lines) = &mut self.lines {
             if let Ok(Some(line)) = timeout(Duration::from_secs(WATCH_SECONDS + 15), lines.next()).await {
                 return self.read(&line.map_err(|error| self.cluster.unreachable(&error))?);
@@ -88,7 +89,7 @@ impl Watch {
         let Some(version) = &self.version else {
             let (objects, version) = self.cluster.list_with_version(&self.url).await?;
             self.version = Some(version);
-            return Ok(Some(Change::Reset(objects)));
+            return Ok(Some(Update::Reset(objects)));
         };
         let url = self.url.clone().with("watch", true).with("resourceVersion", version);
         let url = url.with("allowWatchBookmarks", true).with("timeoutSeconds", WATCH_SECONDS);
@@ -98,12 +99,12 @@ impl Watch {
         Ok(None)
     }
 
-    fn read(&mut self, line: &str) -> Answer<Option<Change>> {
+    fn read(&mut self, line: &str) -> Answer<Option<Update>> {
         let version = |object: &Value| object["metadata"]["resourceVersion"].some_text().map(str::to_owned);
         let change;
         (self.version, change) = match serde_json::from_str(line).map_err(|error| self.cluster.unreachable(&error))? {
-            WatchEvent::Added(object) | WatchEvent::Modified(object) => (version(&object), Some(Change::Put(object))),
-            WatchEvent::Deleted(object) => (version(&object), Some(Change::Gone(object))),
+            WatchEvent::Added(object) | WatchEvent::Modified(object) => (version(&object), Some(Update::Put(object))),
+            WatchEvent::Deleted(object) => (version(&object), Some(Update::Gone(object))),
             WatchEvent::Bookmark(bookmark) => (Some(bookmark.metadata.resource_version), None),
             WatchEvent::Error(status) => return Err(ApiError::Refused(status)),
         };

@@ -1,15 +1,14 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use futures::{StreamExt, stream};
-use nodepool::{api::Pool, index::Index, json::Json, object, preview};
+use nodepool::{api::Pool, index::Index, json::Json, preview};
 use serde_json::{Value, json};
 
 use super::check::explain;
 use crate::{
     cluster::{Cluster, Flags, Url},
     console,
-    nodes::CONCURRENCY,
+    nodes::concurrently,
     output::{Column, Output},
     policy,
 };
@@ -70,11 +69,9 @@ impl Args {
 }
 
 async fn workloads(cluster: &Cluster, pool: &Pool) -> Result<Vec<Value>> {
-    let list =
-        async |(version, kind)| cluster.list(&Url::of(&object::resource(version, kind), Some(pool.namespace()))).await;
-    let answers: Vec<_> = stream::iter(KINDS).map(list).buffered(CONCURRENCY).collect().await;
+    let list = async |(version, kind)| cluster.list(&Url::of(version, kind, Some(pool.namespace()))).await;
     let (mut objects, mut forbidden) = (Vec::new(), Vec::new());
-    for ((version, kind), answer) in KINDS.into_iter().zip(answers) {
+    for ((version, kind), answer) in KINDS.into_iter().zip(concurrently(KINDS.map(list)).await) {
         match answer {
             Err(error) if error.is_not_found() => {}
             Err(error) if error.is_forbidden() => forbidden.push(kind),

@@ -89,11 +89,8 @@ impl Args {
                 let names: Vec<_> = self.filename.iter().map(|path| path.display().to_string()).collect();
                 bail!("nothing was checked: there is no object in {}", names.join(", "));
             };
-            bail!(
-                "nothing was checked: every object was skipped, from the {} at {} on",
-                first.value["kind"].text(),
-                first.locate("kind")
-            );
+            let (kind, place) = (first.value["kind"].text(), first.locate("kind"));
+            bail!("nothing was checked: every object was skipped, from the {kind} at {place} on");
         }
 
         for one in &mut checked {
@@ -139,6 +136,7 @@ impl Args {
     }
 }
 
+/// One change by admission, in words.
 pub fn explain(change: &Change) -> String {
     match &change.value {
         Some(value) => format!("sets {} to {value}", change.path),
@@ -181,15 +179,15 @@ fn submit<'a>(
     }
     let subject = format!("{kind} {:?}", metadata["name"].some_text().unwrap_or(metadata["generateName"].text()));
     let namespace = metadata["namespace"].some_text().filter(|_| !is_forced);
-    let home = namespace.and_then(|namespace| pools.iter().find(|pool| pool.namespace() == namespace));
+    let owner = namespace.and_then(|namespace| pools.iter().find(|pool| pool.namespace() == namespace));
     let template = object.pointer("/spec/jobTemplate/spec/template").or(object.pointer("/spec/template"));
     let label = object.label(keys::LABEL).or_else(|| template?.label(keys::LABEL));
-    let pool = home.map_or_else(|| offering(pools, label.unwrap_or_default()), |pool| Ok(*pool))?;
+    let pool = owner.map_or_else(|| offering(pools, label.unwrap_or_default()), |pool| Ok(*pool))?;
     let Some(outcome) = preview::submit(index, pool, caller, object) else {
         console::note(format!("{place}: skipping {subject}, which is no pod or VM and has no pod template"));
         return Ok(None);
     };
-    match (namespace, home) {
+    match (namespace, owner) {
         (Some(namespace), None) => {
             console::warn(format!(
                 "{place}: skipping {subject}, since no pool has the namespace {namespace:?}; --pool overrides it"

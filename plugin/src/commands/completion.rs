@@ -1,4 +1,5 @@
 //! Shell completion. kubectl asks a program named `kubectl_complete-nodepool`, which calls `__complete`.
+//! That speaks Cobra's protocol, and clap's own dynamic completion is unstable and cannot wait for a cluster.
 
 use std::{fs, path::PathBuf, time::Duration};
 

@@ -1,14 +1,18 @@
 use anyhow::Result;
 use http_body_util::BodyExt;
-use nodepool::{json::Json, kinds::NodeType, node::State};
+use nodepool::{
+    json::{Json, to_value},
+    node::State,
+};
 use serde_json::{Value, json};
 
-use super::logs;
 use crate::{
+    access::entrance,
     cluster::{Flags, Url},
     console,
-    nodes::{Handle, find_all, record},
+    nodes::{Handle, find_all},
     output::{self, Table, cell, time_since, time_until},
+    record::NodeRecord,
 };
 
 const LOG_LINES: u32 = 20;
@@ -31,15 +35,14 @@ impl Args {
     pub async fn run(self, flags: &Flags) -> Result<()> {
         let mut records = Vec::new();
         for handle in find_all(flags, &self.ids).await? {
-            let mut record = record::of(&handle);
+            let mut record = to_value(&NodeRecord::of(&handle));
             let (events, log) = tokio::join!(events(&handle), last_lines(&handle));
             (record["events"], record["log"], record["object"]) = (events.into(), log.into(), handle.object);
             records.push(record);
         }
-        match (&self.output, &records[..]) {
-            (Some(format), [only]) => output::document(only, format),
-            (Some(format), _) => output::document(&json!({"items": records}), format),
-            (None, _) => console::print(records.iter().map(text).collect::<Vec<_>>().join("\n")),
+        match &self.output {
+            Some(format) => output::one_or_items(&records, format),
+            None => console::print(records.iter().map(text).collect::<Vec<_>>().join("\n")),
         }
     }
 }
@@ -64,15 +67,14 @@ async fn events(handle: &Handle) -> Vec<Value> {
 }
 
 async fn last_lines(handle: &Handle) -> Option<String> {
-    if handle.node.state() != State::Failed || !matches!(handle.node.r#type, NodeType::Pod | NodeType::IsolatedPod) {
-        return None;
-    }
-    let url = logs::url(handle, None).with("tailLines", LOG_LINES).with("limitBytes", 16 * 1024);
+    let log = entrance(&handle.node).log.filter(|_| handle.node.state() == State::Failed)?;
+    let url = log(handle, None).with("tailLines", LOG_LINES).with("limitBytes", 16 * 1024);
     let bytes = handle.cluster().stream(&url).await.ok()?.collect().await.ok()?.to_bytes();
     Some(String::from_utf8_lossy(&bytes).into_owned()).filter(|log| !log.is_empty())
 }
 
-fn text(record: &Value) -> String {
+/// A record, with its `events`, `log` and `object`, for people to read.
+pub fn text(record: &Value) -> String {
     let object = &record["object"];
     let moment =
         |field: &str, relative: String| record[field].some_text().map(|at| format!("{at} ({relative})")).into();
@@ -81,21 +83,8 @@ fn text(record: &Value) -> String {
         .items()
         .iter()
         .map(|it| format!("{} ({})", it["name"].text(), if it["ready"] == true { "ready" } else { "not ready" }));
-    let plain = [
-        "ID",
-        "Label",
-        "Pool",
-        "Type",
-        "State",
-        "Message",
-        "Holder",
-        "Request",
-        "Tags",
-        "Namespace",
-        "Address",
-        "Host",
-    ];
-    let mut fields: Vec<(&str, Value)> = plain.map(|name| (name, record[name.to_lowercase()].clone())).into();
+    let plain = "ID Label Pool Type State Message Holder Request Tags Namespace Address Host".split(' ');
+    let mut fields: Vec<(&str, Value)> = plain.map(|name| (name, record[name.to_lowercase()].clone())).collect();
     fields.extend([
         ("Created", moment("created", time_since(&record["created"]) + " ago")),
         ("Expires", moment("expires", format!("in {}", time_until(&record["expires"])))),

@@ -43,11 +43,8 @@ impl Args {
             (self.command, self.stdin, self.tty) = (vec!["sh".into()], true, std::io::stdin().is_terminal());
         }
         let work = async {
-            let mut shell = Shell::open(&find(flags, &self.target.id).await?, self.target.member.as_deref()).await?;
-            if let Some(name) = self.container {
-                shell.choose_container(name)?;
-            }
-            shell.attach(&self.command, Stdin::from_flags(self.stdin, self.tty)).await
+            let shell = Shell::open(&find(flags, &self.target.id).await?, self.target.member.as_deref()).await?;
+            shell.in_container(self.container)?.attach(&self.command, Stdin::from_flags(self.stdin, self.tty)).await
         };
         Exit::quietly(Signals::catch()?.unless_stopped(work).await?)
     }

@@ -56,7 +56,7 @@ pub async fn place(handles: &mut [Handle], hold: &Hold) -> Result<()> {
         handle.annotate(annotations).await.with_context(|| format!("cannot hold {id}"))?;
     }
     for handle in handles {
-        handle.await_furnishing().await?;
+        handle.await_access().await?;
     }
     Ok(())
 }

@@ -1,13 +1,14 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use nodepool::{json::Json, keys, kinds::NodeType, node::State};
-use serde_json::{Map, Value, json};
+use nodepool::{json::Json, keys, node::State};
+use serde_json::{Value, json};
 
 use crate::{
     access::{
-        Shell,
+        Login,
         credentials::{self, Credentials},
+        entrance, members,
         ssh::{self, NodeSecret},
     },
     cluster::Flags,
@@ -48,7 +49,7 @@ impl Args {
             let folder = cache::folder(&handle.node.id, self.dir.as_deref())?;
             let label = handle.node.label.as_deref().unwrap_or_default();
             let group = format!("label_{}", label.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
-            for (name, mut variables) in self.hosts(&mut handle, &folder, flags).await? {
+            for (name, mut variables) in self.hosts(&mut handle, &folder).await? {
                 describe(&handle, &mut variables);
                 inventory["all"]["children"][&group]["hosts"][&name] = json!({});
                 inventory["all"]["hosts"][name] = variables;
@@ -57,51 +58,46 @@ impl Args {
         output::document(&inventory, &self.output)
     }
 
-    /// A node is one host; a cluster is one for each member.
-    async fn hosts(&self, handle: &mut Handle, folder: &Path, flags: &Flags) -> Result<Vec<(String, Value)>> {
+    /// A node's hosts and their variables: one, or one for each member.
+    async fn hosts(&self, handle: &mut Handle, folder: &Path) -> Result<Vec<(String, Value)>> {
         let (id, kubeconfig) = (handle.node.id.clone(), folder.join("kubeconfig"));
-        if handle.node.r#type != NodeType::Vm {
+        let entrance = entrance(&handle.node);
+        if entrance.api.is_some() || !matches!(entrance.login, Login::Ssh) {
             cache::write_private(&kubeconfig, &credentials::kubeconfig(&[Credentials::issue(handle, None).await?]))?;
         }
-        let variables = match handle.node.r#type {
-            NodeType::Pod | NodeType::IsolatedPod => json!({
+        let variables = match entrance.login {
+            Login::Exec(container) => json!({
                 "ansible_connection": "kubectl",
                 "ansible_kubectl_kubeconfig": kubeconfig,
                 "ansible_kubectl_context": id,
                 "ansible_kubectl_namespace": handle.node.work_namespace(),
                 "ansible_kubectl_pod": id,
-                "ansible_kubectl_container": Shell::main_container(handle).unwrap_or_default(),
+                "ansible_kubectl_container": container(handle, None)?.name.unwrap_or_default(),
             }),
-            NodeType::Namespace => json!({"ansible_connection": "local", "nodepool_kubeconfig": kubeconfig}),
-            NodeType::Vm => self.by_ssh(handle, &NodeSecret::read(handle).await?, None, folder, flags)?,
-            NodeType::Cluster => {
+            Login::None => json!({"ansible_connection": "local", "nodepool_kubeconfig": kubeconfig}),
+            Login::Ssh if !entrance.has_members => {
+                self.by_ssh(handle, &NodeSecret::read(handle).await?, None, folder)?
+            }
+            Login::Ssh => {
                 let secret = NodeSecret::read(handle).await?;
-                let members = handle.node.sandbox.iter().flat_map(|sandbox| &sandbox.status.members);
                 let host = |(number, member): (usize, &nodepool::api::Member)| {
-                    let mut variables = self.by_ssh(handle, &secret, Some(number), folder, flags)?;
+                    let mut variables = self.by_ssh(handle, &secret, Some(number), folder)?;
                     (variables["nodepool_kubeconfig"], variables["nodepool_member"]) =
                         (json!(kubeconfig), json!(member.name));
                     Ok((format!("{id}-{number}"), variables))
                 };
-                return members.enumerate().map(host).collect();
+                return members(&handle.node).into_iter().flatten().enumerate().map(host).collect();
             }
         };
         Ok(vec![(id, variables)])
     }
 
-    fn by_ssh(
-        &self,
-        handle: &Handle,
-        secret: &NodeSecret,
-        member: Option<usize>,
-        folder: &Path,
-        flags: &Flags,
-    ) -> Result<Value> {
+    fn by_ssh(&self, handle: &Handle, secret: &NodeSecret, member: Option<usize>, folder: &Path) -> Result<Value> {
         let route = if self.direct {
             ssh::direct_route(handle)?
         } else {
             let mut words = vec![std::env::current_exe()?.display().to_string()];
-            words.extend(flags.to_arguments(handle.cluster().context()));
+            words.extend(handle.cluster().flags().to_arguments(handle.cluster().context()));
             words.extend(["port-forward".into(), "--stdio".into(), handle.node.id.clone(), ssh::PORT.to_string()]);
             words.extend(member.map(|number| format!("--member={number}")));
             vec![format!("ProxyCommand {}", ssh::quoted(&words)?.replace('%', "%%"))]
@@ -131,12 +127,8 @@ fn describe(handle: &Handle, variables: &mut Value) {
         "host_id": node.host,
         "attributes": handle.pool().spec.node_attributes,
     });
-    variables["nodepool"] = facts
-        .entries()
-        .filter(|(_, it)| !it.is_blank())
-        .map(|(key, it)| (key.into(), it.clone()))
-        .collect::<Map<_, _>>()
-        .into();
+    variables["nodepool"] =
+        facts.entries().filter(|(_, it)| !it.is_blank()).map(|(key, it)| (key, it.clone())).collect();
 }
 
 async fn own_nodes(flags: &Flags) -> Result<Vec<Handle>> {

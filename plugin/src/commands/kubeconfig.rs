@@ -1,9 +1,11 @@
 use anyhow::{Result, ensure};
-use nodepool::{Span, kinds::NodeType};
-use serde_json::json;
+use nodepool::Span;
 
 use crate::{
-    access::credentials::{self, Credentials},
+    access::{
+        credentials::{self, Credentials},
+        entrance,
+    },
     cluster::Flags,
     console,
     nodes::find_all,
@@ -41,20 +43,14 @@ impl Args {
         self.ids.retain(|id| seen.insert(id.clone()));
         let mut all = Vec::new();
         for mut handle in find_all(flags, &self.ids).await? {
-            let is_one_cluster = handle.node.r#type == NodeType::Cluster && self.ids.len() == 1;
+            let serves_api = entrance(&handle.node).api.as_ref().is_some_and(|api| api.port.is_some());
+            let is_one_cluster = serves_api && self.ids.len() == 1;
             ensure!(is_one_cluster || self.local_port.is_none(), "--local-port is for one cluster node; leave it out");
-            let mut credentials = Credentials::issue(&mut handle, self.duration).await?;
-            if let Some(port) = self.local_port {
-                credentials.through_local_port(port);
-            }
-            all.push(credentials);
+            all.push(Credentials::issue(&mut handle, self.duration).await?.through(self.local_port));
         }
-        match (self.output.as_str(), &all[..]) {
-            ("json", [only]) => output::document(&only.record(), "json"),
-            ("json", _) => {
-                output::document(&json!({"items": all.iter().map(Credentials::record).collect::<Vec<_>>()}), "json")
-            }
-            _ => console::print(credentials::kubeconfig(&all)),
+        if self.output == "json" {
+            return output::one_or_items(&all.iter().map(Credentials::record).collect::<Vec<_>>(), "json");
         }
+        console::print(credentials::kubeconfig(&all))
     }
 }

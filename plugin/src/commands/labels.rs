@@ -1,18 +1,20 @@
 use anyhow::Result;
 use nodepool::{
+    Amounts,
     api::{Label, Pool},
     keys,
 };
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 
 use crate::{
-    cluster::{Cluster, Flags, Url},
+    cluster::{Cluster, Flags},
     console,
-    nodes::{Fleet, Site, may_use},
-    output::{Column, Output},
+    nodes::{ClusterPools, Fleet, may_use},
+    output::{Column, Output, cell},
 };
 
-const COLUMNS: &[Column] = &[
+pub const COLUMNS: &[Column] = &[
     Column::text("LABEL", "name"),
     Column::text("POOL", "pool"),
     Column::CONTEXT,
@@ -43,31 +45,45 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<()> {
-        let mut records = records(&Fleet::open(flags, self.pool.as_deref()).await?).await?;
+        let fleet = Fleet::open(flags, self.pool.as_deref()).await?;
+        let mut records = records(&fleet).await?;
         let offered = records.len();
-        records.retain(|record| self.all || record["allowed"] == true);
+        records.retain(|record| self.all || record.allowed);
         self.output.printer(COLUMNS, flags.is_spread()).list(&records, "labels")?;
         if records.is_empty() && offered > 0 {
             console::note(
                 "No pool names you among its users; see every label with --all, and ask an admin for access.",
             );
         }
-        for record in records.iter().filter(|record| record["problem"].is_string()) {
-            console::warn(format!(
-                "label {} of pool {} has a problem: {}",
-                record["name"],
-                record["pool"],
-                crate::output::cell(&record["problem"])
-            ));
+        for LabelRecord { name, pool, problem, .. } in records.iter().filter(|it| it.problem.is_some()) {
+            console::warn(format!("label {name:?} of pool {pool:?} has a problem: {}", cell(&json!(problem))));
         }
         Ok(())
     }
 }
 
+/// What a label of a pool gives, and whether the caller may ask for it.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LabelRecord<'a> {
+    name: &'a str,
+    pool: &'a str,
+    context: Option<&'a str>,
+    r#type: &'a str,
+    description: &'a str,
+    image: Option<&'a str>,
+    privileged: bool,
+    requests: Amounts,
+    ready: u32,
+    min_ready: u32,
+    allowed: bool,
+    problem: Option<&'a str>,
+}
+
 /// One record for each label of each pool.
-pub async fn records(fleet: &Fleet) -> Result<Vec<Value>> {
+pub async fn records(fleet: &Fleet) -> Result<Vec<LabelRecord<'_>>> {
     let mut records = Vec::new();
-    for Site { cluster, pools } in fleet.sites.iter().filter(|site| !site.pools.is_empty()) {
+    for ClusterPools { cluster, pools } in fleet.clusters.iter().filter(|here| !here.pools.is_empty()) {
         let (user, is_admin) = tokio::join!(cluster.whoami(), administers(cluster));
         let user = user?;
         for pool in pools {
@@ -81,11 +97,10 @@ pub async fn records(fleet: &Fleet) -> Result<Vec<Value>> {
 /// Whether the authorizer takes the caller for an admin of the cluster, as the webhook's match conditions ask it.
 async fn administers(cluster: &Cluster) -> bool {
     let attributes = json!({"group": keys::GROUP, "resource": "nodes", "verb": "administer"});
-    let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": {"resourceAttributes": attributes}});
-    cluster.create(&Url::collection_of(&review), &review).await.is_ok_and(|answer| answer["status"]["allowed"] == true)
+    cluster.allows(json!({"resourceAttributes": attributes})).await.unwrap_or(false)
 }
 
-fn record(cluster: &Cluster, pool: &Pool, label: &Label, allowed: bool) -> Value {
+pub fn record<'a>(cluster: &'a Cluster, pool: &'a Pool, label: &'a Label, allowed: bool) -> LabelRecord<'a> {
     let status = pool.status.labels.iter().find(|status| status.name == label.name);
     let vm = label.vm.as_ref().or(label.cluster.as_ref().map(|cluster| &cluster.control_plane));
     let spec = label.pod.as_ref().and_then(|pod| pod.spec.as_ref());
@@ -99,18 +114,18 @@ fn record(cluster: &Cluster, pool: &Pool, label: &Label, allowed: bool) -> Value
     requests.0.extend(vm.and_then(|vm| vm.cpu).map(|cpu| ("cpu".into(), nodepool::Quantity::whole(cpu.into()))));
     requests.0.extend(vm.and_then(|vm| vm.memory).map(|memory| ("memory".into(), memory)));
     requests.0.retain(|_, amount| amount.is_positive());
-    json!({
-        "name": label.name,
-        "pool": pool.name(),
-        "context": cluster.context(),
-        "type": label.node_type().name(),
-        "description": label.description,
-        "image": image.or(vm.map(|vm| vm.image.as_str())),
-        "privileged": privileged,
-        "requests": requests,
-        "ready": status.map_or(0, |status| status.ready),
-        "minReady": label.min_ready,
-        "allowed": allowed,
-        "problem": status.map(|status| &status.problem).filter(|problem| !problem.is_empty()),
-    })
+    LabelRecord {
+        name: &label.name,
+        pool: pool.name(),
+        context: cluster.context(),
+        r#type: label.node_type().name(),
+        description: &label.description,
+        image: image.or(vm.map(|vm| vm.image.as_str())),
+        privileged,
+        requests,
+        ready: status.map_or(0, |status| status.ready),
+        min_ready: label.min_ready,
+        allowed,
+        problem: status.map(|status| status.problem.as_str()).filter(|problem| !problem.is_empty()),
+    }
 }

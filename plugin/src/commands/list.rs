@@ -1,19 +1,23 @@
-use std::{
-    cmp::Ordering,
-    collections::{BTreeMap, BTreeSet},
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 use futures::{StreamExt, TryStreamExt, stream};
-use nodepool::{Quantity, json::Json, keys, kinds::Kind, node::State};
+use nodepool::{
+    Quantity,
+    json::{Json, to_value},
+    keys,
+    kinds::Kind,
+    node::State,
+};
 use serde_json::Value;
 
 use crate::{
-    cluster::{Answer, ApiError, Change, Flags, key_value},
+    cluster::{Answer, ApiError, Flags, Update, key_value},
     console,
-    nodes::{Fleet, Handle, Source, cache, record},
-    output::{Format, Output, Path, Printer},
+    nodes::{Fleet, Handle, Source, cache},
+    output::{Format, JsonPath, Output, Printer},
+    record::{self, NodeRecord},
 };
 
 /// List the nodes of every pool that you may use
@@ -50,7 +54,7 @@ pub struct Args {
     selector: Option<String>,
     /// Sort by a field of the JSON record, such as .expires. Default: .created
     #[arg(long, value_name = "JSONPATH")]
-    sort_by: Option<Path>,
+    sort_by: Option<JsonPath>,
     /// Go on to print each change; a node that has gone is `deleted`
     #[arg(short, long)]
     watch: bool,
@@ -85,11 +89,11 @@ impl Args {
         let mut shown = BTreeMap::new();
         for handle in &listing.handles {
             if self.wants(handle).await? {
-                shown.insert(key(handle), record::of(handle));
+                shown.insert(key(handle), NodeRecord::of(handle));
             }
         }
         let mut records: Vec<_> = shown.values().cloned().collect();
-        records.sort_by(|a, b| self.order(a, b));
+        records.sort_by_cached_key(|it| (self.chosen(it), it.created, it.request.clone(), it.index, it.id.clone()));
         let mut printer = self.output.printer(record::COLUMNS, flags.is_spread());
         if !self.watch {
             return printer.list(&records, "nodes");
@@ -113,15 +117,11 @@ impl Args {
             && handle.has(&self.tag, self.request_id.as_deref()))
     }
 
-    fn order(&self, a: &Value, b: &Value) -> Ordering {
-        let chosen = |record: &Value| {
-            let value =
-                self.sort_by.as_ref().and_then(|path| path.select(record).first().copied()).unwrap_or(&Value::Null);
-            (Quantity::from_json(value).ok(), value.text().to_owned())
-        };
-        let usual = |record: &Value| ["created", "request"].map(|field| record[field].text().to_owned());
-        let last = |record: &Value| (record["index"].as_u64(), record["id"].text().to_owned());
-        chosen(a).cmp(&chosen(b)).then_with(|| usual(a).cmp(&usual(b))).then_with(|| last(a).cmp(&last(b)))
+    /// The field that `--sort-by` names, as a quantity if it is one, and as text.
+    fn chosen(&self, record: &NodeRecord) -> Option<(Option<Quantity>, String)> {
+        let (path, record) = (self.sort_by.as_ref()?, to_value(record));
+        let value = path.select(&record).first().copied().unwrap_or(&Value::Null);
+        Some((Quantity::from_json(value).ok(), value.text().to_owned()))
     }
 
     /// Prints only what differs from the record last `shown`; a heartbeat, say, changes nothing.
@@ -129,7 +129,7 @@ impl Args {
         &self,
         sources: &[Source],
         selector: &str,
-        mut shown: BTreeMap<Key, Value>,
+        mut shown: BTreeMap<Key, NodeRecord>,
         mut printer: Printer<'_>,
     ) -> Result<()> {
         let watches = sources.iter().map(|source| {
@@ -140,9 +140,9 @@ impl Args {
         let mut changes = stream::select_all(watches);
         while let Some((source, change)) = changes.try_next().await? {
             let (present, gone): (Vec<_>, Vec<Key>) = match change {
-                Change::Put(object) => (vec![source.handle(object)], Vec::new()),
-                Change::Gone(object) => (Vec::new(), vec![key(&source.handle(object))]),
-                Change::Reset(objects) => {
+                Update::Put(object) => (vec![source.handle(object)], Vec::new()),
+                Update::Gone(object) => (Vec::new(), vec![key(&source.handle(object))]),
+                Update::Reset(objects) => {
                     let present: Vec<_> = objects.into_iter().map(|object| source.handle(object)).collect();
                     let keys: BTreeSet<_> = present.iter().map(key).collect();
                     let is_gone = |it: &&Key| it.0 == source.pool.uid() && it.1 == source.kind && !keys.contains(*it);
@@ -151,7 +151,7 @@ impl Args {
                 }
             };
             for handle in present {
-                let record = record::of(&handle);
+                let record = NodeRecord::of(&handle);
                 if self.wants(&handle).await?
                     && shown.insert(key(&handle), record.clone()).is_none_or(|old| printer.shows_change(&old, &record))
                 {
@@ -159,7 +159,7 @@ impl Args {
                 }
             }
             for mut record in gone.iter().filter_map(|key| shown.remove(key)) {
-                record["state"] = "deleted".into();
+                record.state = "deleted";
                 printer.one(&record)?;
             }
         }

@@ -2,10 +2,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use nodepool::kinds::NodeType;
 
 use crate::{
-    access::Shell,
+    access::{Shell, members},
     cluster::Flags,
     console,
     nodes::{CONCURRENCY, Handle, find},
@@ -32,13 +31,8 @@ impl Args {
     pub async fn run(self, flags: &Flags) -> Result<()> {
         ensure!(self.archive.is_file(), "{} is not a file; it is read once for each member", self.archive.display());
         let handle = find(flags, &self.id).await?;
-        ensure!(
-            handle.node.r#type == NodeType::Cluster,
-            "{} is a {}, not a cluster",
-            self.id,
-            handle.node.r#type.name()
-        );
-        let members: Vec<_> = handle.node.sandbox.iter().flat_map(|sandbox| &sandbox.status.members).collect();
+        let name = handle.node.r#type.name();
+        let members = members(&handle.node).with_context(|| format!("{} is a {name}, not a cluster", self.id))?;
         ensure!(!members.is_empty(), "{} has no members yet; see `kubectl nodepool describe`", self.id);
         let loads = stream::iter(members).map(|member| self.load(&handle, &member.name)).buffer_unordered(CONCURRENCY);
         Signals::catch()?.unless_stopped(loads.try_collect()).await

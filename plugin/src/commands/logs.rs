@@ -1,9 +1,9 @@
 use anyhow::{Context, Result};
 use http_body_util::BodyExt;
-use nodepool::{Span, kinds::NodeType};
+use nodepool::Span;
 
 use crate::{
-    access::{Shell, Stdin, tunnel},
+    access::{Shell, Stdin, entrance, tunnel},
     cluster::{Flags, Url},
     console,
     exit::Exit,
@@ -36,26 +36,19 @@ pub struct Args {
     container: Option<String>,
 }
 
-pub fn url(handle: &Handle, container: Option<String>) -> Url {
-    handle
-        .pod_url()
-        .join("log")
-        .with("container", container.or_else(|| Shell::main_container(handle)).unwrap_or_default())
-}
-
 impl Args {
     pub async fn run(mut self, flags: &Flags) -> Result<()> {
         self.tail = self.tail.filter(|lines| *lines >= 0);
         let handle = find(flags, &self.target.id).await?;
-        match handle.node.r#type {
-            NodeType::Pod | NodeType::IsolatedPod => self.of_pod(&handle).await,
-            _ => Signals::catch()?.unless_stopped(self.of_vm(&handle)).await,
+        match entrance(&handle.node).log {
+            Some(log) => self.stream(&handle, log(&handle, self.container.clone())).await,
+            None => Signals::catch()?.unless_stopped(self.journal(&handle)).await,
         }
     }
 
-    async fn of_pod(self, handle: &Handle) -> Result<()> {
+    async fn stream(&self, handle: &Handle, url: Url) -> Result<()> {
         handle.ensure_started()?;
-        let url = url(handle, self.container).with("follow", self.follow).with("timestamps", self.timestamps);
+        let url = url.with("follow", self.follow).with("timestamps", self.timestamps);
         let url = self.tail.into_iter().fold(url, |url, lines| url.with("tailLines", lines));
         let url = self.since.into_iter().fold(url, |url, since| url.with("sinceSeconds", since.0));
         let mut body = handle.cluster().stream(&url).await.map_err(tunnel::refusal)?;
@@ -65,15 +58,12 @@ impl Args {
         Ok(())
     }
 
-    async fn of_vm(self, handle: &Handle) -> Result<()> {
+    async fn journal(self, handle: &Handle) -> Result<()> {
         let mut command = ["sudo", "-n", "journalctl", "--boot", "--no-pager"].map(String::from).to_vec();
         command.push(self.tail.map_or("--no-tail".into(), |lines| format!("--lines={lines}")));
         command.extend(self.since.map(|since| format!("--since=-{}s", since.0)));
         command.extend(self.follow.then(|| "--follow".into()));
-        let mut shell = Shell::open(handle, self.target.member.as_deref()).await?;
-        if let Some(name) = self.container {
-            shell.choose_container(name)?;
-        }
-        Exit::quietly(shell.attach(&command, Stdin::Closed).await?)
+        let shell = Shell::open(handle, self.target.member.as_deref()).await?;
+        Exit::quietly(shell.in_container(self.container)?.attach(&command, Stdin::Closed).await?)
     }
 }

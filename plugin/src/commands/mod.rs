@@ -26,6 +26,9 @@ mod request_list;
 mod run;
 mod scale;
 mod ssh;
+#[cfg(test)]
+#[path = "../../tests/text/mod.rs"]
+mod text;
 
 use anyhow::Result;
 

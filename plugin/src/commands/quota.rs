@@ -5,24 +5,25 @@ use crossterm::style::{Color, Stylize};
 use nodepool::{
     Amounts, Quantity,
     amounts::NODES,
-    json::Json,
+    api::{PoolQuota, User},
     names,
-    node::{Node, Tenure},
+    node::Tenure,
 };
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
     cluster::Flags,
     console,
     exit::Exit,
-    nodes::{Fleet, Handle, Site},
+    nodes::{ClusterPools, Fleet, Handle},
     output::{Column, Output},
 };
 
 const BAR_WIDTH: u8 = 20;
 /// The table names this many holders of a resource; JSON has them all.
 const HOLDERS_SHOWN: usize = 5;
-const COLUMNS: &[Column] = &[
+pub const COLUMNS: &[Column] = &[
     Column::text("NAME", "name"),
     Column::text("KIND", "kind"),
     Column::CONTEXT,
@@ -56,126 +57,139 @@ impl Args {
             listing => listing?.handles,
         };
         let mut records = Vec::new();
-        for site in &fleet.sites {
-            records.extend(self::records(site, &handles).await?);
+        for here in &fleet.clusters {
+            records.extend(self::records(here, &handles).await?);
         }
         if let Some(name) = &self.name {
-            if records.iter().all(|record| record["name"] != **name) {
-                let known = records.iter().map(|record| record["name"].text());
-                let way_out = names::way_out(name, known, "see `kubectl nodepool quota`");
+            if records.iter().all(|record| record.name != *name) {
+                let way_out = names::way_out(name, records.iter().map(|it| &*it.name), "see `kubectl nodepool quota`");
                 bail!("there is no pool or PoolQuota {name:?}; {way_out}");
             }
-            records
-                .retain(|record| record["name"] == **name || record["pools"].items().iter().any(|pool| pool == name));
+            records.retain(|it| it.name == *name || it.scope.as_ref().is_some_and(|scope| scope.pools.contains(name)));
         }
+        let mut printer = self.output.printer(COLUMNS, flags.is_spread());
         if self.output.is_table() {
-            records = records.iter().flat_map(rows).collect();
+            return printer.list(&records.iter().flat_map(rows).collect::<Vec<_>>(), "pools");
         }
-        self.output.printer(COLUMNS, flags.is_spread()).list(&records, "pools")
+        printer.list(&records, "pools")
+    }
+}
+
+/// The limits of a pool or a PoolQuota, and what is used of them.
+#[derive(Serialize)]
+pub struct QuotaRecord {
+    pub kind: &'static str,
+    pub name: String,
+    context: Option<String>,
+    pub limits: Amounts,
+    used: Amounts,
+    holders: Vec<Holding>,
+    #[serde(flatten)]
+    scope: Option<Scope>,
+}
+
+#[derive(Serialize)]
+struct Holding {
+    holder: String,
+    used: Amounts,
+}
+
+/// What a PoolQuota covers. It has a user if it is per user.
+#[derive(Serialize)]
+struct Scope {
+    user: Option<String>,
+    pools: Vec<String>,
+}
+
+impl QuotaRecord {
+    /// How much of one resource is used, its limit, and the first as a share of the second.
+    pub fn gauge(&self, resource: &str) -> Value {
+        let (used, limit) = (self.used.of(resource), self.limits.get(resource));
+        let share = limit.map(|limit| if limit.is_positive() { used.approximate() / limit.approximate() } else { 1.0 });
+        json!({"resource": resource, "used": used, "limit": limit, "share": share})
     }
 }
 
 /// A record for each pool and each shared quota, and for each user of a quota that is per user.
-pub async fn records(site: &Site, handles: &[Handle]) -> Result<Vec<Value>> {
-    let (quotas, caller) = tokio::try_join!(site.quotas(), site.cluster.whoami())?;
-    let here = |it: &&Handle| it.cluster().context() == site.cluster.context() && it.node.is_charged();
-    let charged = |keep: &dyn Fn(&Handle) -> bool| {
-        by_holder(handles.iter().filter(here).filter(|it| keep(it)).map(|it| &it.node))
-    };
-    let record = |kind: &str,
-                  name: &str,
-                  limits: &Amounts,
-                  total: (&Amounts, Option<u32>),
-                  holders: BTreeMap<String, Amounts>| {
-        let (mut used, mut seen) = (total.0.clone(), Amounts::default());
-        used.0.extend(total.1.map(|count| (NODES.into(), Quantity::whole(count.into()))));
-        for share in holders.values() {
-            seen.add(share);
-        }
+pub async fn records(here: &ClusterPools, handles: &[Handle]) -> Result<Vec<QuotaRecord>> {
+    let (quotas, caller) = tokio::try_join!(here.quotas(), here.cluster.whoami())?;
+    Ok(tally(here, &quotas, caller, handles))
+}
+
+/// As [`records`], from what has been read.
+pub fn tally(here: &ClusterPools, quotas: &[PoolQuota], caller: &User, handles: &[Handle]) -> Vec<QuotaRecord> {
+    let context = here.cluster.context();
+    let charged = || handles.iter().filter(|it| it.cluster().context() == context && it.node.is_charged());
+    let record = |kind, name: &str, limits: &Amounts, mut used: Amounts, holders: BTreeMap<_, Amounts>, scope| {
+        let mut seen = Amounts::default();
+        holders.values().for_each(|share| seen.add(share));
         // The keeper's total is the whole of it, but is written a moment after the nodes that it counts.
         used.raise_to(&seen);
-        let holders: Vec<_> = holders.iter().map(|(holder, used)| json!({"holder": holder, "used": used})).collect();
-        json!({"kind": kind, "name": name, "context": site.cluster.context(), "limits": limits, "used": used, "holders": holders})
+        let holders = holders.into_iter().map(|(holder, used)| Holding { holder, used }).collect();
+        let (name, context) = (name.into(), context.map(Into::into));
+        QuotaRecord { kind, name, context, limits: limits.clone(), used, holders, scope }
     };
 
     let mut records = Vec::new();
-    for pool in &site.pools {
-        let holders = charged(&|it| it.pool().uid() == pool.uid());
-        records.push(record("Pool", pool.name(), &pool.spec.limits, (&pool.status.used, pool.status.nodes), holders));
+    for pool in &here.pools {
+        let holders = by_holder(charged().filter(|it| it.pool().uid() == pool.uid()));
+        let used = total(&pool.status.used, pool.status.nodes);
+        records.push(record("Pool", pool.name(), &pool.spec.limits, used, holders, None));
     }
-    for quota in &quotas {
-        let (name, spec) = (quota.name(), &quota.spec);
-        let pools: Vec<_> = site
-            .pools
-            .iter()
-            .map(|pool| pool.name())
-            .filter(|pool| spec.pools.is_empty() || spec.pools.iter().any(|it| it == pool))
-            .collect();
-        let mut holders = charged(&|it| quota.covers(it.pool().name(), it.node.user.as_ref()));
-        let shares = if spec.per_user {
-            if holders.is_empty() || pools.iter().any(|pool| quota.covers(pool, Some(caller))) {
-                holders.entry(caller.username.clone()).or_default();
-            }
-            let none = Amounts::default();
-            holders
-                .into_iter()
-                .map(|(user, used)| {
-                    (Some(user.clone()), record("PoolQuota", name, &spec.limits, (&none, None), [(user, used)].into()))
-                })
-                .collect()
-        } else {
-            vec![(None, record("PoolQuota", name, &spec.limits, (&quota.status.used, quota.status.nodes), holders))]
+    for quota in quotas {
+        let spec = &quota.spec;
+        let pools = here.pools.iter().map(|pool| pool.name().to_owned());
+        let pools: Vec<_> = pools.filter(|pool| spec.pools.is_empty() || spec.pools.contains(pool)).collect();
+        let share = |used, holders, user| {
+            record("PoolQuota", quota.name(), &spec.limits, used, holders, Some(Scope { user, pools: pools.clone() }))
         };
-        for (user, mut share) in shares {
-            (share["user"], share["pools"]) = (user.into(), pools.clone().into());
-            records.push(share);
+        let mut holders = by_holder(charged().filter(|it| quota.covers(it.pool().name(), it.node.user.as_ref())));
+        if !spec.per_user {
+            records.push(share(total(&quota.status.used, quota.status.nodes), holders, None));
+            continue;
+        }
+        if holders.is_empty() || pools.iter().any(|pool| quota.covers(pool, Some(caller))) {
+            holders.entry(caller.username.clone()).or_default();
+        }
+        for (user, used) in holders {
+            records.push(share(Amounts::default(), [(user.clone(), used)].into(), Some(user)));
         }
     }
-    Ok(records)
+    records
 }
 
-/// What is nobody's, such as a controller's pod, is left to the total.
-fn by_holder<'a>(nodes: impl Iterator<Item = &'a Node>) -> BTreeMap<String, Amounts> {
+/// What a status says is used, with its count of nodes.
+fn total(used: &Amounts, nodes: Option<u32>) -> Amounts {
+    Amounts::from_iter(nodes.map(|count| (NODES, Quantity::whole(count.into())))).or(used)
+}
+
+/// Each holder's charges. What is nobody's, such as a controller's pod, is left to the total.
+fn by_holder<'a>(handles: impl Iterator<Item = &'a Handle>) -> BTreeMap<String, Amounts> {
     let mut holders = BTreeMap::<String, Amounts>::new();
-    for node in nodes {
-        let holder = if node.tenure == Tenure::Warm {
-            Some("(warm)")
-        } else {
-            node.user.as_ref().map(|user| user.username.as_str())
-        };
-        if let Some(holder) = holder {
+    for Handle { node, .. } in handles {
+        let user = node.user.as_ref().map(|user| user.username.as_str());
+        if let Some(holder) = (node.tenure == Tenure::Warm).then_some("(warm)").or(user) {
             holders.entry(holder.into()).or_default().add(&node.charge);
         }
     }
     holders
 }
 
-/// A row for each limit; with none, a row for the count of nodes.
-fn rows(record: &Value) -> Vec<Value> {
-    let (limits, used) = (Amounts::from_json(&record["limits"]), Amounts::from_json(&record["used"]));
-    let resources = limits.keys().map(String::as_str).chain(limits.is_empty().then_some(NODES));
+/// The table's row for each limit; with none, a row for the count of nodes.
+pub fn rows(record: &QuotaRecord) -> Vec<Value> {
+    let user = record.scope.as_ref().and_then(|scope| scope.user.as_deref());
     let row = |resource: &str| {
-        let share = |it: &Value| (Amounts::from_json(&it["used"]).of(resource), it["holder"].text().to_owned());
-        let mut holders: Vec<_> =
-            record["holders"].items().iter().map(share).filter(|(amount, _)| amount.is_positive()).collect();
-        holders.sort_by_key(|(amount, _)| std::cmp::Reverse(*amount));
-        let more = (holders.len() > HOLDERS_SHOWN).then(|| format!("+{} more", holders.len() - HOLDERS_SHOWN));
-        let holders =
-            holders.iter().take(HOLDERS_SHOWN).map(|(amount, holder)| format!("{holder}={amount}")).chain(more);
-        let limit = limits.get(resource);
-        json!({
-            "name": record["name"],
-            "kind": record["kind"],
-            "context": record["context"],
-            "for": record["user"].as_str().unwrap_or("all"),
-            "resource": resource,
-            "used": used.of(resource),
-            "limit": limit,
-            "holders": holders.collect::<Vec<_>>(),
-            "share": limit.map(|limit| if limit.is_positive() { used.of(resource).approximate() / limit.approximate() } else { 1.0 }),
-        })
+        let shares = record.holders.iter().map(|it| (it.used.of(resource), &it.holder));
+        let mut shares: Vec<_> = shares.filter(|(amount, _)| amount.is_positive()).collect();
+        shares.sort_by_key(|(amount, _)| std::cmp::Reverse(*amount));
+        let more = (shares.len() > HOLDERS_SHOWN).then(|| format!("+{} more", shares.len() - HOLDERS_SHOWN));
+        let shown = shares.iter().take(HOLDERS_SHOWN).map(|(amount, holder)| format!("{holder}={amount}"));
+        let mut row = record.gauge(resource);
+        (row["name"], row["kind"], row["context"]) = (json!(record.name), json!(record.kind), json!(record.context));
+        (row["for"], row["holders"]) = (user.unwrap_or("all").into(), shown.chain(more).collect());
+        row
     };
-    resources.map(row).collect()
+    record.limits.keys().map(String::as_str).chain(record.limits.is_empty().then_some(NODES)).map(row).collect()
 }
 
 fn bar(share: &Value) -> String {

@@ -1,14 +1,15 @@
 use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use nodepool::{Span, keys, kinds::NodeType};
+use nodepool::{Span, keys};
 use serde_json::json;
 
 use super::hold;
 use crate::{
+    access::entrance,
     cluster::{Flags, key_value},
     console,
-    exit::{self, DENIED, Exit, TIMED_OUT},
-    nodes::{CONCURRENCY, Finder, Fleet, Handle, Source},
+    exit::{DENIED, Exit, TIMED_OUT},
+    nodes::{CONCURRENCY, Finder, Fleet, Handle, Source, concurrently},
 };
 
 /// Give nodes back; one that is gone already is no error
@@ -58,10 +59,8 @@ impl Args {
         let mut failures = Vec::new();
         let handles =
             if self.ids.is_empty() { self.matching(flags).await? } else { self.named(flags, &mut failures).await? };
-        let outcomes: Vec<_> =
-            stream::iter(handles).map(|handle| self.release(handle)).buffered(CONCURRENCY).collect().await;
         let mut released = Vec::new();
-        for outcome in outcomes {
+        for outcome in concurrently(handles.into_iter().map(|handle| self.release(handle))).await {
             match outcome {
                 Ok(handle) => released.extend(handle),
                 Err(error) => failures.push(error),
@@ -73,13 +72,17 @@ impl Args {
             let late = Exit::new(TIMED_OUT, "the nodes are not gone yet; see `kubectl nodepool list -o wide`");
             tokio::time::timeout(self.timeout.into(), gone).await.map_err(|_| late)??;
         }
-        exit::all_of(failures)
+        // Every failure is told, and the last one sets the exit code.
+        let last = failures.pop();
+        for error in failures {
+            console::error(format!("{error:#}"));
+        }
+        last.map_or(Ok(()), Err)
     }
 
     async fn named(&self, flags: &Flags, failures: &mut Vec<anyhow::Error>) -> Result<Vec<Handle>> {
         let finder = Finder::open(flags, &self.ids).await?;
-        let answers: Vec<_> =
-            stream::iter(&self.ids).map(|id| finder.look_up(id)).buffered(CONCURRENCY).collect().await;
+        let answers = concurrently(self.ids.iter().map(|id| finder.look_up(id))).await;
         let mut handles = Vec::new();
         for (id, answer) in self.ids.iter().zip(answers) {
             match answer {
@@ -121,7 +124,7 @@ impl Args {
                 return Ok(None);
             }
         }
-        if self.force && node.r#type == NodeType::Cluster {
+        if self.force && entrance(node).has_members {
             // Only a matter of speed, so the release goes ahead even if this fails.
             let _ = handle.clone().annotate(json!({keys::FORCED: "true"})).await;
         }

@@ -3,8 +3,8 @@ use nodepool::ask::MAX_REQUEST_SIZE;
 
 use crate::{
     cluster::Flags,
-    nodes::record,
     output::Output,
+    record::{self, NodeRecord},
     request::{Goal, Options},
     signals::Signals,
 };
@@ -44,7 +44,7 @@ impl Args {
         let request = self.options.acquire(flags, labels.collect(), goal, &mut signals).await?;
         let deliver = async {
             request.stop_heartbeat().await.context("cannot make the lease outlast this command")?;
-            let records: Vec<_> = request.nodes().iter().map(record::of).collect();
+            let records: Vec<_> = request.nodes().iter().map(NodeRecord::of).collect();
             self.output.printer(record::COLUMNS, flags.is_spread()).list(&records, "nodes")
         };
         let delivered = signals.unless_stopped(deliver).await;

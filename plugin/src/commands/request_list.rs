@@ -1,8 +1,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use nodepool::node::State;
-use serde_json::{Value, json};
+use jiff::Timestamp;
+use nodepool::node::{State, Tenure};
+use serde::Serialize;
 
 use crate::{
     cluster::Flags,
@@ -10,7 +11,7 @@ use crate::{
     output::{Column, Output},
 };
 
-const COLUMNS: &[Column] = &[
+pub const COLUMNS: &[Column] = &[
     Column::text("REQUEST", "id"),
     Column::text("POOL", "pool"),
     Column::CONTEXT,
@@ -43,38 +44,52 @@ impl Args {
     }
 }
 
+/// A request that waits, or a pod or VM that does.
+#[derive(Serialize)]
+pub struct RequestRecord<'a> {
+    id: &'a str,
+    pool: &'a str,
+    context: Option<&'a str>,
+    holder: Option<&'a str>,
+    labels: Vec<&'a str>,
+    nodes: Vec<&'a str>,
+    size: u32,
+    priority: i32,
+    place: Option<u32>,
+    reason: Option<&'a str>,
+    created: Option<Timestamp>,
+}
+
 /// One record for each waiting request, in the order of each pool's queue.
-pub fn records(handles: &[Handle]) -> Vec<Value> {
+pub fn records(handles: &[Handle]) -> Vec<RequestRecord<'_>> {
     let mut requests = BTreeMap::<_, Vec<&Handle>>::new();
     for handle in handles.iter().filter(|it| it.node.state() == State::Queued && it.node.replaced_by.is_none()) {
         let node = &handle.node;
-        if node.tenure != nodepool::node::Tenure::Warm {
+        if node.tenure != Tenure::Warm {
             let key = node.ticket.as_ref().map_or(&node.uid, |ticket| &ticket.key);
             requests.entry((handle.pool().uid(), node.holder(), key)).or_default().push(handle);
         }
     }
     let mut records: Vec<_> = requests.into_values().map(record).collect();
-    records.sort_by_cached_key(|it| {
-        (it["pool"].to_string(), it["place"].as_u64().unwrap_or(u64::MAX), it["created"].to_string())
-    });
+    records.sort_by_key(|it| (it.pool, it.place.unwrap_or(u32::MAX), it.created));
     records
 }
 
-fn record(mut handles: Vec<&Handle>) -> Value {
+fn record(mut handles: Vec<&Handle>) -> RequestRecord<'_> {
     handles.sort_by_key(|it| it.node.ticket.as_ref().map(|ticket| ticket.index));
-    let (first, nodes) = (handles[0], || handles.iter().map(|it| &it.node));
+    let (first, nodes) = (handles[0], || handles.iter().copied().map(|it| &it.node));
     let (ticket, waiting) = (first.node.ticket.as_ref(), nodes().find_map(|node| node.waiting.as_ref()));
-    json!({
-        "id": ticket.map_or(&first.node.id, |ticket| &ticket.id),
-        "pool": first.pool().name(),
-        "context": first.cluster().context(),
-        "holder": first.node.user.as_ref().map(|user| &user.username),
-        "labels": nodes().filter_map(|node| node.label.as_ref()).collect::<Vec<_>>(),
-        "nodes": nodes().map(|node| &node.id).collect::<Vec<_>>(),
-        "size": ticket.map_or(1, |ticket| ticket.size),
-        "priority": ticket.map_or(0, |ticket| ticket.priority),
-        "place": waiting.map(|waiting| waiting.place).filter(|place| *place > 0),
-        "reason": waiting.map(|waiting| &waiting.reason),
-        "created": nodes().map(|node| node.created).min(),
-    })
+    RequestRecord {
+        id: ticket.map_or(&first.node.id, |ticket| &ticket.id),
+        pool: first.pool().name(),
+        context: first.cluster().context(),
+        holder: first.node.user.as_ref().map(|user| user.username.as_str()),
+        labels: nodes().filter_map(|node| node.label.as_deref()).collect(),
+        nodes: nodes().map(|node| node.id.as_str()).collect(),
+        size: ticket.map_or(1, |ticket| ticket.size),
+        priority: ticket.map_or(0, |ticket| ticket.priority),
+        place: waiting.map(|waiting| waiting.place).filter(|place| *place > 0),
+        reason: waiting.map(|waiting| waiting.reason.as_str()),
+        created: nodes().map(|node| node.created).min(),
+    }
 }

@@ -1,12 +1,14 @@
 use anyhow::{Context, Result, bail, ensure};
-use nodepool::{Span, kinds::NodeType, node::Node};
+use nodepool::{Span, node::Node};
 use serde_json::json;
 
 use crate::{
+    access::entrance,
     cluster::Flags,
     console,
     exit::{Exit, LAUNCH_FAILED, TIMED_OUT},
-    nodes::{find, record},
+    nodes::find,
+    record,
 };
 
 /// Change how many workers a cluster has
@@ -34,11 +36,8 @@ impl Args {
     pub async fn run(self, flags: &Flags) -> Result<()> {
         let (id, workers) = (&self.id, self.workers);
         let mut handle = find(flags, id).await?;
-        ensure!(
-            handle.node.r#type == NodeType::Cluster,
-            "{id} is a {}, and only a cluster has workers",
-            handle.node.r#type.name()
-        );
+        let name = handle.node.r#type.name();
+        ensure!(entrance(&handle.node).has_members, "{id} is a {name}, and only a cluster has workers");
         handle.patch(json!({"spec": {"workers": workers}})).await.with_context(|| format!("cannot scale {id}"))?;
         if self.no_wait {
             return console::line(format!("{id} is scaling to {workers} workers"));
@@ -59,12 +58,8 @@ fn missing(node: &Node, workers: u32) -> Result<Option<String>> {
         bail!(Exit::new(LAUNCH_FAILED, format!("{} failed: {cause}", node.id)));
     }
     let sandbox = node.sandbox.as_ref().context("the node is not a cluster")?;
-    ensure!(
-        sandbox.workers_wanted == workers,
-        "{} was scaled to {} workers meanwhile",
-        node.id,
-        sandbox.workers_wanted
-    );
+    let wanted = sandbox.workers_wanted;
+    ensure!(wanted == workers, "{} was scaled to {wanted} workers meanwhile", node.id);
     let members = &sandbox.status.members;
     let ready = members.iter().skip(1).filter(|member| member.ready).count();
     let is_done = sandbox.status.workers == Some(workers) && ready == workers as usize && members.len() == ready + 1;

@@ -1,8 +1,7 @@
 use anyhow::{Result, ensure};
-use nodepool::kinds::NodeType;
 
 use crate::{
-    access::ssh::Session,
+    access::{Login, entrance, ssh::Session},
     cluster::Flags,
     exit::Exit,
     nodes::{Target, find},
@@ -37,14 +36,12 @@ impl Args {
         let id = &self.target.id;
         let work = async {
             let handle = find(flags, id).await?;
-            let has_ssh = matches!(handle.node.r#type, NodeType::Vm | NodeType::Cluster);
+            let has_ssh = matches!(entrance(&handle.node).login, Login::Ssh);
             ensure!(has_ssh, "{id} is a {}, and has no SSH; use `kubectl nodepool exec`", handle.node.r#type.name());
             let options: Vec<_> =
                 self.option.iter().map(|it| format!("-o{it}")).chain(self.tty.then(|| "-t".into())).collect();
-            Session::open(&handle, self.target.member.as_deref(), self.direct)
-                .await?
-                .interact(&options, &self.command)
-                .await
+            let session = Session::open(&handle, self.target.member.as_deref(), self.direct).await?;
+            session.interact(&options, &self.command).await
         };
         Exit::quietly(Signals::catch()?.unless_stopped(work).await?)
     }

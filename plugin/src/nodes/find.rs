@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use nodepool::{names, node::Tenure};
 
-use super::{CONCURRENCY, Fleet, Handle, Source, cache, no_access};
+use super::{CONCURRENCY, Fleet, Handle, Source, cache, concurrently, no_access};
 use crate::cluster::{Flags, kubeconfig};
 
 /// One node, as a command's argument.
@@ -24,9 +24,10 @@ pub struct Target {
 pub struct Finder {
     /// By remembered context; `None` is what the flags say.
     fleets: HashMap<Option<String>, Fleet>,
-    homes: HashMap<String, Option<String>>,
+    contexts: HashMap<String, Option<String>>,
 }
 
+/// The node of this ID. It is an error if there is none.
 pub async fn find(flags: &Flags, id: &str) -> Result<Handle> {
     Finder::open(flags, &[id.to_owned()]).await?.require(id).await
 }
@@ -38,15 +39,15 @@ pub async fn find_all(flags: &Flags, ids: &[String]) -> Result<Vec<Handle>> {
 
 impl Finder {
     pub async fn open(flags: &Flags, ids: &[String]) -> Result<Self> {
-        let mut finder = Self { fleets: HashMap::new(), homes: HashMap::new() };
+        let mut finder = Self { fleets: HashMap::new(), contexts: HashMap::new() };
         for id in ids {
             ensure!(is_id(id), "{id:?} is not a node ID; see `kubectl nodepool list`");
-            let home = remembered_context(flags, id);
-            if !finder.fleets.contains_key(&home) {
-                let there = Flags { context: home.clone().or(flags.context.clone()), ..flags.clone() };
-                finder.fleets.insert(home.clone(), Fleet::open(&there, None).await?);
+            let context = remembered_context(flags, id);
+            if !finder.fleets.contains_key(&context) {
+                let there = Flags { context: context.clone().or(flags.context.clone()), ..flags.clone() };
+                finder.fleets.insert(context.clone(), Fleet::open(&there, None).await?);
             }
-            finder.homes.insert(id.clone(), home);
+            finder.contexts.insert(id.clone(), context);
         }
         Ok(finder)
     }
@@ -57,16 +58,15 @@ impl Finder {
     }
 
     pub async fn look_up(&self, id: &str) -> Result<Option<Handle>> {
-        let Some(fleet) = self.homes.get(id).and_then(|home| self.fleets.get(home)) else { return Ok(None) };
+        let Some(fleet) = self.contexts.get(id).and_then(|context| self.fleets.get(context)) else { return Ok(None) };
         let sources = fleet.pools().flat_map(|(cluster, pool)| Source::of_every_kind(cluster, pool));
         let (likely, others): (Vec<_>, Vec<_>) = sources.partition(|source| could_have_named(source, id));
         let mut allowed = fleet.pools().next().is_none();
         for sources in [likely, others] {
             let get =
                 async |source: Source| source.cluster.get(&source.url().join(id)).await.map(|it| source.handle(it));
-            let answers: Vec<_> = stream::iter(sources).map(get).buffered(CONCURRENCY).collect().await;
             let (mut found, mut failure) = (Vec::<Handle>::new(), None);
-            for answer in answers {
+            for answer in concurrently(sources.into_iter().map(get)).await {
                 match answer {
                     // Two contexts may lead to one cluster.
                     Ok(handle) if found.iter().any(|seen| seen.node.uid == handle.node.uid) => {}

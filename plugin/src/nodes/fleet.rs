@@ -3,16 +3,16 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow, bail};
-use futures::{StreamExt, future::join_all, stream};
+use futures::future::join_all;
 use nodepool::{
     api::{Label, Pool, PoolQuota, User},
     json::Json,
-    keys, names, object,
+    keys, names,
 };
 
 use tokio::time::timeout;
 
-use super::{CONCURRENCY, Handle, Source};
+use super::{Handle, Source, concurrently};
 use crate::{
     cluster::{Answer, Cluster, Flags, Url, kubeconfig},
     console,
@@ -22,18 +22,21 @@ use crate::{
 /// How long one silent cluster may hold up a command that has others to work with.
 const SPREAD_PATIENCE: Duration = Duration::from_secs(15);
 
-pub struct Site {
+/// One cluster, and the pools that it has.
+pub struct ClusterPools {
     pub cluster: Cluster,
     /// In the order in which requests try them.
     pub pools: Vec<Arc<Pool>>,
 }
 
+/// Every cluster that a command works on: one, or those of `--contexts`.
 pub struct Fleet {
-    pub sites: Vec<Site>,
+    pub clusters: Vec<ClusterPools>,
     /// Whether `--contexts` is in force.
     pub is_spread: bool,
 }
 
+/// The nodes that a list found, and where it looked.
 pub struct Listing {
     pub handles: Vec<Handle>,
     /// Those that the caller may list.
@@ -44,8 +47,9 @@ impl Fleet {
     /// Reads the pools; with `only_pool` or `--namespace`, keeps just that one.
     pub async fn open(flags: &Flags, only_pool: Option<&str>) -> Result<Self> {
         let is_spread = flags.is_spread();
-        let sites = if is_spread { open_each(flags).await? } else { vec![Site::open(Cluster::connect(flags)?).await?] };
-        let mut fleet = Self { sites, is_spread };
+        let clusters =
+            if is_spread { open_each(flags).await? } else { vec![ClusterPools::open(Cluster::connect(flags)?).await?] };
+        let mut fleet = Self { clusters, is_spread };
         if let Some(name) = only_pool {
             fleet.narrow(name, Pool::name, "there is no pool")?;
         }
@@ -57,19 +61,18 @@ impl Fleet {
 
     fn narrow(&mut self, wanted: &str, of: fn(&Pool) -> &str, complaint: &str) -> Result<()> {
         if !self.pools().any(|(_, pool)| of(pool) == wanted) {
-            match names::nearest(wanted, self.pools().map(|(_, pool)| of(pool))) {
-                Some(near) => bail!("{complaint} {wanted:?}; did you mean {near:?}?"),
-                None => bail!("{complaint} {wanted:?}; see `kubectl get pools.{}`", keys::GROUP),
-            }
+            let listing = format!("see `kubectl get pools.{}`", keys::GROUP);
+            let way_out = names::way_out(wanted, self.pools().map(|(_, pool)| of(pool)), &listing);
+            bail!("{complaint} {wanted:?}; {way_out}");
         }
-        for site in &mut self.sites {
-            site.pools.retain(|pool| of(pool) == wanted);
+        for here in &mut self.clusters {
+            here.pools.retain(|pool| of(pool) == wanted);
         }
         Ok(())
     }
 
     pub fn pools(&self) -> impl Iterator<Item = (&Cluster, &Arc<Pool>)> {
-        self.sites.iter().flat_map(|site| site.pools.iter().map(|pool| (&site.cluster, pool)))
+        self.clusters.iter().flat_map(|here| here.pools.iter().map(|pool| (&here.cluster, pool)))
     }
 
     /// The objects that match, in every pool that the caller may list. It is an error if that is none of them.
@@ -77,10 +80,10 @@ impl Fleet {
         self.list_from(Source::of_labels, selector).await
     }
 
+    /// As [`Self::list`], in the collections that `sources` gives for each pool.
     pub async fn list_from(&self, sources: fn(&Cluster, &Arc<Pool>) -> Vec<Source>, selector: &str) -> Result<Listing> {
         let sources: Vec<_> = self.pools().flat_map(|(cluster, pool)| sources(cluster, pool)).collect();
-        let calls: Vec<_> = sources.iter().map(|source| source.list(selector)).collect();
-        let answers: Vec<_> = stream::iter(calls).buffered(CONCURRENCY).collect().await;
+        let answers = concurrently(sources.iter().map(|source| source.list(selector))).await;
         let mut listing = Listing { handles: Vec::new(), sources: Vec::new() };
         let mut failure = None;
         for (source, answer) in sources.iter().zip(answers) {
@@ -105,7 +108,7 @@ impl Fleet {
 }
 
 /// A cluster that does not answer is a warning, as long as another does.
-async fn open_each(flags: &Flags) -> Result<Vec<Site>> {
+async fn open_each(flags: &Flags) -> Result<Vec<ClusterPools>> {
     let file = kubeconfig::read(flags)?;
     let mut clusters: Vec<Cluster> = Vec::new();
     for context in &flags.contexts {
@@ -113,36 +116,37 @@ async fn open_each(flags: &Flags) -> Result<Vec<Site>> {
             clusters.push(Cluster::in_context(&file, Some(context), flags)?);
         }
     }
-    let mut sites = Vec::new();
+    let mut opened = Vec::new();
     let patience = if flags.request_timeout.is_some() { Duration::MAX } else { SPREAD_PATIENCE };
     let open = async |cluster: &Cluster| {
         // A credential plugin's prompt may take as long as it likes.
         cluster.log_in().await?;
-        timeout(patience, Site::open(cluster.clone())).await.map_err(|_| anyhow!("no answer in {patience:?}"))?
+        let pools = ClusterPools::open(cluster.clone());
+        timeout(patience, pools).await.map_err(|_| anyhow!("no answer in {patience:?}"))?
     };
     let answers = join_all(clusters.iter().map(open)).await;
     for (cluster, answer) in clusters.iter().zip(answers) {
         match answer {
-            Ok(site) => sites.push(site),
+            Ok(here) => opened.push(here),
             Err(error) => {
                 console::warn(format!("skipping context {:?}: {error:#}", cluster.context().unwrap_or_default()));
             }
         }
     }
-    if sites.is_empty() {
+    if opened.is_empty() {
         bail!("none of the contexts {} can be used", flags.contexts.join(", "));
     }
-    Ok(sites)
+    Ok(opened)
 }
 
-impl Site {
+impl ClusterPools {
     pub async fn quotas(&self) -> Answer<Vec<PoolQuota>> {
-        let objects = self.cluster.list(&Url::of(&object::pool_quotas(), None)).await?;
+        let objects = self.cluster.list(&Url::of(keys::API_VERSION, "PoolQuota", None)).await?;
         Ok(objects.iter().filter_map(|object| PoolQuota::read(object).ok()).collect())
     }
 
     pub async fn open(cluster: Cluster) -> Result<Self> {
-        let objects = match cluster.list(&Url::of(&object::pools(), None)).await {
+        let objects = match cluster.list(&Url::of(keys::API_VERSION, "Pool", None)).await {
             Err(error) if error.is_not_found() || error.is_forbidden() => {
                 return Err(why_no_pools(&cluster, error.into()).await);
             }
@@ -181,6 +185,7 @@ async fn why_no_pools(cluster: &Cluster, refusal: anyhow::Error) -> anyhow::Erro
     }
 }
 
+/// The error for a caller whom RBAC keeps out of these pools.
 pub fn no_access<'a>(pools: impl IntoIterator<Item = &'a str>) -> Exit {
     let names: Vec<_> = pools.into_iter().take(10).map(|name| format!("{name:?}")).collect();
     Exit::new(

@@ -13,14 +13,15 @@ use serde_json::{Value, json};
 
 use super::{Source, cache};
 use crate::{
-    cluster::{Answer, Change, Cluster, Url},
+    cluster::{Answer, Cluster, Update, Url},
     console::Progress,
     exit::{Exit, TIMED_OUT},
 };
 
 /// The keeper makes a Role or an account in milliseconds; this leaves time for a new keeper to be elected.
-const FURNISHING: Duration = Duration::from_mins(1);
+const ACCESS_PATIENCE: Duration = Duration::from_mins(1);
 
+/// A node as it was last read, and the way back to it.
 #[derive(Clone)]
 pub struct Handle {
     pub source: Source,
@@ -113,9 +114,9 @@ impl Handle {
                 None => progress.show(&awaited),
             }
             let object = match changes.try_next().await? {
-                Some(Change::Put(object)) => Some(object),
-                Some(Change::Reset(objects)) => objects.into_iter().next(),
-                Some(Change::Gone(_)) | None => None,
+                Some(Update::Put(object)) => Some(object),
+                Some(Update::Reset(objects)) => objects.into_iter().next(),
+                Some(Update::Gone(_)) | None => None,
             };
             match object.map(|object| self.source.handle(object)).filter(|now| now.node.uid == self.node.uid) {
                 Some(now) => *self = now,
@@ -126,12 +127,13 @@ impl Handle {
     }
 
     /// Waits until the keeper has given out the access that the node's annotations ask for.
-    pub async fn await_furnishing(&mut self) -> Result<()> {
+    pub async fn await_access(&mut self) -> Result<()> {
         let id = self.node.id.clone();
-        let furnished = self.watch_while(|node| Ok((!node.is_furnished()).then(|| "waiting for access".into())));
+        let granted = self.watch_while(|node| Ok((!node.is_furnished()).then(|| "waiting for access".into())));
         let late =
             format!("the keeper has not given out access to {id}; ask an admin to run `kubectl nodepool doctor`");
-        let present = tokio::time::timeout(FURNISHING, furnished).await.map_err(|_| Exit::new(TIMED_OUT, late))??;
+        let present =
+            tokio::time::timeout(ACCESS_PATIENCE, granted).await.map_err(|_| Exit::new(TIMED_OUT, late))??;
         present.then_some(()).with_context(|| format!("{id} was released meanwhile"))
     }
 }

@@ -1,20 +1,25 @@
 //! Finding pools and nodes, in one cluster or several.
 //!
 //! ```text
-//! Fleet -> Site (a cluster and its pools) -> Source (one kind in one pool) -> Handle (one node)
+//! Fleet -> ClusterPools -> Source (one kind in one pool) -> Handle (one node)
 //! ```
 
 pub mod cache;
 mod find;
 mod fleet;
 mod handle;
-pub mod record;
 mod source;
 
 pub use find::{Finder, Target, find, find_all};
-pub use fleet::{Fleet, Site, may_use, no_access};
+pub use fleet::{ClusterPools, Fleet, may_use, no_access};
+use futures::{StreamExt, stream};
 pub use handle::Handle;
 pub use source::Source;
 
 /// Calls in flight at once. Each takes a connection of its own, and a TLS handshake costs more than most calls.
 pub const CONCURRENCY: usize = 8;
+
+/// Makes the calls, [`CONCURRENCY`] at a time, and gives their answers in order.
+pub async fn concurrently<T>(calls: impl IntoIterator<Item: Future<Output = T>>) -> Vec<T> {
+    stream::iter(calls).buffered(CONCURRENCY).collect().await
+}

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::Handle;
 use crate::cluster::{Answer, Cluster, Url};
 
+/// A collection in which nodes are listed, watched and created.
 #[derive(Clone)]
 pub struct Source {
     pub cluster: Cluster,
@@ -29,19 +30,16 @@ impl Source {
     }
 
     pub fn url(&self) -> Url {
-        Url::of(&self.kind.resource(), Some(self.pool.namespace()))
+        Url::of(self.kind.api_version(), self.kind.name(), Some(self.pool.namespace()))
     }
 
     pub fn handle(&self, object: Value) -> Handle {
         Handle { node: Node::read(self.kind, &object), source: self.clone(), object }
     }
 
-    /// A kind that the cluster does not serve, such as a VM without KubeVirt, has no objects.
+    /// Those that match a label selector.
     pub async fn list(&self, selector: &str) -> Answer<Vec<Handle>> {
-        match self.cluster.list(&self.url().labelled(selector)).await {
-            Ok(objects) => Ok(objects.into_iter().map(|object| self.handle(object)).collect()),
-            Err(error) if error.is_not_found() => Ok(Vec::new()),
-            Err(error) => Err(error),
-        }
+        let objects = self.cluster.list_if_served(&self.url().labelled(selector)).await?;
+        Ok(objects.into_iter().map(|object| self.handle(object)).collect())
     }
 }

@@ -1,4 +1,4 @@
-//! kubectl's JSONPath templates, on top of a standard JSONPath engine.
+//! kubectl's JSONPath templates, on top of a standard JSONPath engine. No crate has the templates.
 
 use std::str::FromStr;
 
@@ -14,19 +14,20 @@ const MAX_RANGES: usize = 8;
 
 /// One expression, such as `.items[?(@.state=="ready")].id`.
 #[derive(Clone, Debug)]
-pub struct Path(JpQuery);
+pub struct JsonPath(JpQuery);
 
+/// Text with expressions in braces, and `{range}` up to `{end}`.
 #[derive(Clone, Debug)]
 pub struct Template(Vec<Part>);
 
 #[derive(Clone, Debug)]
 enum Part {
     Text(String),
-    Values(Path),
-    Range(Path, Template),
+    Values(JsonPath),
+    Range(JsonPath, Template),
 }
 
-impl FromStr for Path {
+impl FromStr for JsonPath {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -68,7 +69,7 @@ fn standard(path: &str) -> String {
     result
 }
 
-impl Path {
+impl JsonPath {
     pub fn select<'a>(&self, value: &'a Value) -> Vec<&'a Value> {
         js_path_process(&self.0, value).unwrap_or_default().into_iter().map(QueryRef::val).collect()
     }

@@ -6,14 +6,16 @@ mod table;
 use std::str::FromStr;
 
 use anyhow::Result;
-pub use jsonpath::Path;
+pub use jsonpath::JsonPath;
 use jsonpath::Template;
-use nodepool::documents;
+use nodepool::{documents, json::to_value};
+use serde::Serialize;
 use serde_json::{Value, json};
 pub use table::{Column, Table, cell, time_since, time_until};
 
 use crate::console;
 
+/// The value of `-o`.
 #[derive(Clone, Debug)]
 pub enum Format {
     Wide,
@@ -21,7 +23,7 @@ pub enum Format {
     Json,
     Yaml,
     JsonPath(Template),
-    Columns(Vec<(String, Path)>),
+    Columns(Vec<(String, JsonPath)>),
 }
 
 impl Format {
@@ -48,6 +50,7 @@ impl FromStr for Format {
     }
 }
 
+// The flags of a command that prints records. A doc comment here would become its help.
 #[derive(clap::Args, Default)]
 pub struct Output {
     /// wide, name, json, yaml, jsonpath=TEMPLATE or custom-columns=HEADER:.field,...
@@ -81,16 +84,17 @@ impl Output {
 
 impl Printer<'_> {
     /// A whole result. For people, an empty one is a note that there are no `things`.
-    pub fn list(&mut self, records: &[Value], things: &str) -> Result<()> {
+    pub fn list(&mut self, records: &[impl Serialize], things: &str) -> Result<()> {
         if records.is_empty() && self.output.is_table() {
             console::note(format!("No {things} found."));
             return Ok(());
         }
-        self.print(records, || json!({"items": records}))
+        console::print(self.render(records, &json!({"items": records})))
     }
 
     /// Whether a reader could tell the two apart.
-    pub fn shows_change(&self, old: &Value, new: &Value) -> bool {
+    pub fn shows_change(&self, old: &impl Serialize, new: &impl Serialize) -> bool {
+        let (old, new) = (&to_value(old), &to_value(new));
         if self.output.is_table() {
             self.columns.iter().any(|column| column.cell(old) != column.cell(new))
         } else {
@@ -99,18 +103,18 @@ impl Printer<'_> {
     }
 
     /// One record of a stream.
-    pub fn one(&mut self, record: &Value) -> Result<()> {
-        if matches!(self.output.format, Some(Format::Yaml)) {
-            console::print("---\n")?;
-        }
-        self.print(std::slice::from_ref(record), || record.clone())
+    pub fn one(&mut self, record: &impl Serialize) -> Result<()> {
+        let separator = if matches!(self.output.format, Some(Format::Yaml)) { "---\n" } else { "" };
+        console::print(separator.to_owned() + &self.render(&[record], &to_value(record)))
     }
 
-    fn print(&mut self, records: &[Value], whole: impl Fn() -> Value) -> Result<()> {
-        let text = match &self.output.format {
-            Some(Format::Json) => format!("{:#}\n", whole()),
-            Some(Format::Yaml) => documents::to_yaml(&whole()),
-            Some(Format::JsonPath(template)) => console::printable(&template.render(&whole())),
+    /// The text of these records: a line for each, or else the document `whole` that holds them.
+    pub fn render(&mut self, records: &[impl Serialize], whole: &Value) -> String {
+        let records: Vec<_> = records.iter().map(to_value).collect();
+        match &self.output.format {
+            Some(Format::Json) => format!("{whole:#}\n"),
+            Some(Format::Yaml) => documents::to_yaml(whole),
+            Some(Format::JsonPath(template)) => console::printable(&template.render(whole)),
             Some(Format::Name) => records.iter().map(|record| self.columns[0].cell(record) + "\n").collect(),
             Some(Format::Columns(columns)) => {
                 let row = |record| {
@@ -122,8 +126,7 @@ impl Printer<'_> {
                 let row = |record| self.columns.iter().map(|column| column.cell(record)).collect();
                 self.rows(self.columns.iter().map(|it| it.header.into()).collect(), records.iter().map(row).collect())
             }
-        };
-        console::print(text)
+        }
     }
 
     fn rows(&mut self, header: Vec<String>, mut rows: Vec<Vec<String>>) -> String {
@@ -137,4 +140,9 @@ impl Printer<'_> {
 /// Prints one value as `json`, or else as YAML.
 pub fn document(value: &Value, format: &str) -> Result<()> {
     console::print(if format == "json" { format!("{value:#}\n") } else { documents::to_yaml(value) })
+}
+
+/// As [`document`], for the only one of `values`, or for several as `items`.
+pub fn one_or_items(values: &[Value], format: &str) -> Result<()> {
+    if let [only] = values { document(only, format) } else { document(&json!({"items": values}), format) }
 }

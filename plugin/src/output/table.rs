@@ -3,11 +3,13 @@
 use jiff::Timestamp;
 use nodepool::{Span, json::Json};
 use serde_json::Value;
+use unicode_width::UnicodeWidthStr;
 
 use crate::console;
 
 const GAP: usize = 3;
 
+/// A header, and the field of a record that is shown under it.
 pub struct Column {
     pub header: &'static str,
     field: &'static str,
@@ -85,7 +87,7 @@ fn rounded(Span(seconds): Span) -> String {
     }
 }
 
-/// Columns only ever widen, so that the rows of a watch line up with those before them.
+/// Lays out rows. Columns only ever widen, so that the rows of a watch line up with those before them.
 #[derive(Default)]
 pub struct Table {
     widths: Vec<usize>,
@@ -96,7 +98,7 @@ impl Table {
         for row in rows {
             self.widths.resize(self.widths.len().max(row.len()), 0);
             for (width, cell) in self.widths.iter_mut().zip(row) {
-                *width = cell.chars().count().max(*width);
+                *width = cell.width().max(*width);
             }
         }
         let mut text = String::new();
@@ -104,7 +106,7 @@ impl Table {
             let padded = row
                 .iter()
                 .zip(&self.widths)
-                .map(|(cell, width)| cell.clone() + &" ".repeat(width + GAP - cell.chars().count()));
+                .map(|(cell, width)| cell.clone() + &" ".repeat(width + GAP - cell.width()));
             text += padded.collect::<String>().trim_end();
             text.push('\n');
         }
@@ -123,6 +125,7 @@ mod tests {
         let mut table = Table::default();
         assert_eq!(table.render(&[vec!["small-1".into(), "ready".into()]]), "small-1   ready\n");
         assert_eq!(table.render(&[vec!["é".into(), "hold".into()]]), "é         hold\n");
+        assert_eq!(table.render(&[vec!["日本".into(), "hold".into()]]), "日本      hold\n");
     }
 
     #[test]

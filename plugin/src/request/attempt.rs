@@ -28,7 +28,7 @@ use super::{
     verdict::{self, Goal, Verdict},
 };
 use crate::{
-    cluster::{Answer, ApiError, Change, Url},
+    cluster::{Answer, ApiError, Update, Url, wording},
     console::{self, Progress},
     exit::{DENIED, Exit, LAUNCH_FAILED, TIMED_OUT},
     nodes::{CONCURRENCY, Handle, Source, no_access},
@@ -49,6 +49,7 @@ pub enum Setback {
     Broken(ApiError),
 }
 
+/// A request's nodes in one pool, from their creation to their release.
 pub struct Attempt {
     order: Order,
     labels: Vec<Label>,
@@ -158,13 +159,11 @@ impl Attempt {
     fn setback(&self, error: ApiError) -> Setback {
         let text = error.to_string();
         match error.code() {
-            Some(403) if text.contains("has no room for") || text.contains("can never fit") => {
-                Setback::Failed(FailureKind::NoRoom, text)
-            }
-            Some(403) if text.contains("cannot create resource") => {
+            _ if error.is_no_room() => Setback::Failed(FailureKind::NoRoom, text),
+            _ if error.is_create_unauthorized() => {
                 Setback::Refused(no_access(self.sources.values().take(1).map(|it| it.pool.name())))
             }
-            Some(403) if text.contains("exceeded quota") => {
+            Some(403) if wording::is_over_resource_quota(&text) => {
                 Setback::Refused(Exit::new(DENIED, self.explain_quota(text)))
             }
             Some(400 | 403 | 413 | 422) => Setback::Refused(Exit::new(DENIED, text)),
@@ -237,14 +236,14 @@ impl Attempt {
         }
     }
 
-    fn take_in(&mut self, source: &Source, change: Change) {
+    fn take_in(&mut self, source: &Source, change: Update) {
         let objects = match change {
-            Change::Put(object) => vec![object],
-            Change::Reset(objects) => {
+            Update::Put(object) => vec![object],
+            Update::Reset(objects) => {
                 self.known.retain(|_, it| it.source.kind != source.kind);
                 objects
             }
-            Change::Gone(object) => {
+            Update::Gone(object) => {
                 self.known.remove(&source.handle(object).node.uid);
                 Vec::new()
             }
@@ -260,13 +259,19 @@ impl Attempt {
         }
     }
 
-    /// Shows the keeper that the job is alive, for as long as this is polled.
-    pub async fn keep_beating(&self) -> std::convert::Infallible {
-        loop {
-            // The watch may have ended just before a beat was due, so the first comes early.
-            sleep(Duration::from(HEARTBEAT_EVERY) / 2).await;
-            self.beat().await;
-            sleep(Duration::from(HEARTBEAT_EVERY) / 2).await;
+    /// Runs `work`, and shows the keeper meanwhile that the job is alive.
+    pub async fn while_beating<T>(&self, work: impl Future<Output = T>) -> T {
+        let beating = async {
+            loop {
+                // The watch may have ended just before a beat was due, so the first comes early.
+                sleep(Duration::from(HEARTBEAT_EVERY) / 2).await;
+                self.beat().await;
+                sleep(Duration::from(HEARTBEAT_EVERY) / 2).await;
+            }
+        };
+        tokio::select! {
+            outcome = work => outcome,
+            never = beating => never,
         }
     }
 
@@ -341,11 +346,8 @@ async fn create(source: &Source, object: &Value) -> Answer<Handle> {
 }
 
 async fn set_heartbeat(handles: Vec<Handle>, value: Value) -> Answer<()> {
-    let set = async |handle: Handle| match persistently(async || {
-        handle.clone().annotate(json!({keys::HEARTBEAT: value})).await
-    })
-    .await
-    {
+    let annotate = async |handle: &Handle| handle.clone().annotate(json!({keys::HEARTBEAT: value})).await;
+    let set = async |handle: Handle| match persistently(async || annotate(&handle).await).await {
         Err(error) if error.is_not_found() => Ok(()),
         answer => answer,
     };

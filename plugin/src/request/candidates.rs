@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use anyhow::{Result, bail, ensure};
-use futures::{StreamExt, future::join_all, stream};
+use futures::future::join_all;
 use nodepool::{
     api::{Label, Pool},
     ask::request_key,
@@ -13,9 +13,10 @@ use nodepool::{
 use super::{Order, verdict};
 use crate::{
     cluster::{Answer, ApiError, Cluster},
-    nodes::{CONCURRENCY, Fleet, Handle, Source, may_use},
+    nodes::{Fleet, Handle, Source, concurrently, may_use},
 };
 
+/// A pool that offers every label of a request.
 pub struct Candidate {
     pub cluster: Cluster,
     pub pool: Arc<Pool>,
@@ -33,6 +34,7 @@ impl fmt::Display for Candidate {
     }
 }
 
+/// The pools to try, best first; never none. `may_exist` if the user gave the request its ID.
 pub async fn choose(fleet: &Fleet, order: &Order, may_exist: bool) -> Result<Vec<Candidate>> {
     let offering = fleet.pools().filter_map(|(cluster, pool)| {
         let labels = order.labels.iter().map(|name| pool.label(name).cloned()).collect::<Option<_>>()?;
@@ -52,7 +54,7 @@ pub async fn choose(fleet: &Fleet, order: &Order, may_exist: bool) -> Result<Vec
         keep_callers_own(&mut candidates).await;
     }
     // A label's problem may have passed, so its pool is tried last rather than never.
-    candidates.sort_by_key(|it| (it.has_problem(), it.pool.priority()));
+    candidates.sort_by_key(|it| (it.problem().is_some(), it.pool.priority()));
     if may_exist {
         adopt(fleet, &mut candidates, order).await?;
     }
@@ -68,10 +70,6 @@ impl Candidate {
         let mut asked =
             self.pool.status.labels.iter().filter(|it| self.labels.iter().any(|label| label.name == it.name));
         asked.find(|status| !status.problem.is_empty()).map(|status| status.problem.as_str())
-    }
-
-    fn has_problem(&self) -> bool {
-        self.problem().is_some()
     }
 
     fn why_unready(&self) -> String {
@@ -100,24 +98,24 @@ async fn adopt(fleet: &Fleet, candidates: &mut Vec<Candidate>, order: &Order) ->
     let id = &order.ask.request_id;
     let earlier = earlier_nodes(fleet, id).await?;
     let Some(first) = earlier.first().cloned() else { return Ok(()) };
-    let is_home = |cluster: &Cluster, pool: &Pool| {
+    let is_theirs = |cluster: &Cluster, pool: &Pool| {
         pool.uid() == first.pool().uid() && cluster.context() == first.cluster().context()
     };
-    let earlier: Vec<_> = earlier.into_iter().filter(|it| is_home(it.cluster(), it.pool())).collect();
+    let earlier: Vec<_> = earlier.into_iter().filter(|it| is_theirs(it.cluster(), it.pool())).collect();
     let fits = |handle: &Handle| {
         handle.node.ticket.as_ref().is_some_and(|ticket| {
             ticket.size == order.ask.size && order.labels.get(ticket.index as usize) == handle.node.label.as_ref()
         })
     };
-    let home = candidates.iter().position(|it| is_home(&it.cluster, &it.pool)).filter(|_| earlier.iter().all(fits));
-    let Some(home) = home else {
+    let at = candidates.iter().position(|it| is_theirs(&it.cluster, &it.pool)).filter(|_| earlier.iter().all(fits));
+    let Some(at) = at else {
         bail!(
             "request {id:?} already has other nodes, such as {}; use another --request-id, or release them with \
              `kubectl nodepool release --request-id`",
             first.node.id
         );
     };
-    candidates[..=home].rotate_right(1);
+    candidates[..=at].rotate_right(1);
     // A request's nodes come from one pool, and those in use are never given up.
     if earlier.iter().any(|handle| verdict::is_served(&handle.node)) {
         candidates.truncate(1);
@@ -134,7 +132,7 @@ async fn earlier_nodes(fleet: &Fleet, request_id: &str) -> Answer<Vec<Handle>> {
         Answer::Ok(handles)
     };
     let sources = fleet.pools().flat_map(|(cluster, pool)| Source::of_labels(cluster, pool));
-    let answers: Vec<_> = stream::iter(sources).map(list).buffered(CONCURRENCY).collect().await;
+    let answers = concurrently(sources.map(list)).await;
     let allowed = answers.into_iter().filter(|answer| !answer.as_ref().is_err_and(ApiError::is_forbidden));
     Ok(allowed.collect::<Answer<Vec<_>>>()?.concat())
 }
@@ -144,11 +142,11 @@ fn why_none(fleet: &Fleet, labels: &[String]) -> String {
     let Some(unknown) = labels.iter().find(|name| known().all(|known| known != *name)) else {
         return "no one pool offers all of these labels, and a request's nodes come from one pool; request them separately".into();
     };
-    match names::nearest(unknown, known()) {
-        Some(near) => format!("no pool offers the label {unknown:?}; did you mean {near:?}?"),
-        None if fleet.pools().next().is_none() => {
-            "there are no pools yet; an admin can start with `kubectl nodepool init`".into()
-        }
-        None => format!("no pool offers the label {unknown:?}; see `kubectl nodepool labels`"),
+    if fleet.pools().next().is_none() {
+        return "there are no pools yet; an admin can start with `kubectl nodepool init`".into();
     }
+    format!(
+        "no pool offers the label {unknown:?}; {}",
+        names::way_out(unknown, known(), "see `kubectl nodepool labels`")
+    )
 }

@@ -2,8 +2,9 @@
 
 use nodepool::node::{FailureKind, Node, State};
 
-use crate::nodes::record;
+use crate::record;
 
+/// How far a command waits for its nodes to get.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Goal {
     /// The objects exist. With `no_queue`, the keeper has also found room for them.
@@ -12,6 +13,7 @@ pub enum Goal {
     Usable,
 }
 
+/// How far a request has got.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Verdict {
     Done,

@@ -6,7 +6,7 @@ use nodepool::{
     api::{Pool, PoolSpec, Subject},
     documents,
     json::{Json, to_value},
-    names, object,
+    keys, names,
 };
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
@@ -69,7 +69,7 @@ impl Args {
         }
         let cluster = Cluster::connect(flags)?;
         let deadline = Instant::now() + self.timeout.into();
-        let running = manifests::find(&cluster, &manifests::deployment()).await;
+        let running = cluster.get_if_any(&manifests::deployment()).await;
         let running = running.context("installing takes a cluster admin")?;
         if let Some(release) = running.as_ref().and_then(manifests::helm_release) {
             bail!("nodepool is managed here by the Helm release {release:?}; change it with `helm upgrade`");
@@ -160,7 +160,7 @@ async fn rolled_out(cluster: &Cluster) -> Result<()> {
 /// A dry run goes through the CRD, the webhook's Service and its certificate.
 pub async fn serves(cluster: &Cluster) -> Result<()> {
     let probe = Pool::new(&names::node_id("probe", rand::random()), PoolSpec::default()).manifest();
-    cluster.create(&Url::of(&object::pools(), None).with("dryRun", "All"), &probe).await?;
+    cluster.create(&Url::of(keys::API_VERSION, "Pool", None).with("dryRun", "All"), &probe).await?;
     Ok(())
 }
 

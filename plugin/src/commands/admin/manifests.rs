@@ -1,10 +1,10 @@
 //! What an install consists of, and reading it back from a cluster.
 
 use anyhow::Result;
-use nodepool::{documents, json::Json, object};
+use nodepool::{documents, json::Json};
 use serde_json::Value;
 
-use crate::cluster::{Answer, Cluster, Url};
+use crate::cluster::Url;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub const NAMESPACE: &str = "nodepool-system";
@@ -23,6 +23,7 @@ const FILES: [&str; 7] = [
     include_str!("../../../../manifests/base/version.yaml"),
 ];
 
+/// The objects of an install, in the order of applying.
 pub fn all() -> Result<Vec<Value>> {
     let mut objects = Vec::new();
     for text in FILES {
@@ -32,15 +33,15 @@ pub fn all() -> Result<Vec<Value>> {
 }
 
 pub fn deployment() -> Url {
-    Url::of(&object::resource("apps/v1", "Deployment"), Some(NAMESPACE)).join(WEBHOOK)
+    Url::of("apps/v1", "Deployment", Some(NAMESPACE)).join(WEBHOOK)
 }
 
 pub fn lease() -> Url {
-    Url::of(&object::resource("coordination.k8s.io/v1", "Lease"), Some(NAMESPACE)).join("nodepool-keeper")
+    Url::of("coordination.k8s.io/v1", "Lease", Some(NAMESPACE)).join("nodepool-keeper")
 }
 
 pub fn namespaces() -> Url {
-    Url::of(&object::resource("v1", "Namespace"), None)
+    Url::of("v1", "Namespace", None)
 }
 
 pub fn name(object: &Value) -> &str {
@@ -51,23 +52,9 @@ pub fn is_deleting(object: &Value) -> bool {
     !object["metadata"]["deletionTimestamp"].is_null()
 }
 
+/// The Helm release that manages the object, if one does.
 pub fn helm_release(object: &Value) -> Option<&str> {
     object.annotation("meta.helm.sh/release-name")
-}
-
-pub async fn find(cluster: &Cluster, url: &Url) -> Answer<Option<Value>> {
-    match cluster.get(url).await {
-        Err(error) if error.is_not_found() => Ok(None),
-        answer => answer.map(Some),
-    }
-}
-
-/// A kind that the cluster does not serve has no objects.
-pub async fn find_all(cluster: &Cluster, url: &Url) -> Answer<Vec<Value>> {
-    match cluster.list(url).await {
-        Err(error) if error.is_not_found() => Ok(Vec::new()),
-        answer => answer,
-    }
 }
 
 #[cfg(test)]

@@ -2,10 +2,10 @@ use anyhow::{Context, Result, bail};
 use nodepool::{json::Json, keys};
 use serde_json::json;
 
-use super::manifests::{NAMESPACE, VERSION, find};
+use super::manifests::{NAMESPACE, VERSION};
 use crate::{
     cluster::{Cluster, Flags, Url},
-    console,
+    console, output,
 };
 
 pub const MEND_SKEW: &str = "use the matching plugin, or upgrade with `kubectl nodepool install`";
@@ -32,14 +32,11 @@ impl Args {
             let read = async { installed(&Cluster::connect(flags)?).await };
             read.await.inspect_err(|error| console::warn(format!("{error:#}"))).ok()
         };
-        let versions = json!({"client": VERSION, "server": server});
-        match self.output.as_deref() {
-            Some("json") => console::print(format!("{versions:#}\n"))?,
-            Some(_) => console::print(nodepool::documents::to_yaml(&versions))?,
-            None => {
-                console::line(format!("Client: {VERSION}"))?;
-                server.iter().try_for_each(|server| console::line(format!("Server: {server}")))?;
-            }
+        if let Some(format) = &self.output {
+            output::document(&json!({"client": VERSION, "server": server}), format)?;
+        } else {
+            console::line(format!("Client: {VERSION}"))?;
+            server.iter().try_for_each(|server| console::line(format!("Server: {server}")))?;
         }
         if let Some(server) = server.filter(|server| server != VERSION) {
             console::warn(format!("the plugin is {VERSION} and the install is {server}; {MEND_SKEW}"));
@@ -48,13 +45,14 @@ impl Args {
     }
 }
 
+/// The version of the install.
 pub async fn installed(cluster: &Cluster) -> Result<String> {
     match cluster.get(&Url::core("ConfigMap", NAMESPACE).join("nodepool-version")).await {
         Ok(stamp) => Ok(stamp["data"]["version"].some_text().unwrap_or("unknown").to_owned()),
         // Without the install's RBAC rules an ordinary user is forbidden, so the answer alone does not tell.
         Err(error)
             if error.code().is_some()
-                && matches!(find(cluster, &Url::raw("/apis").join(keys::GROUP)).await, Ok(None)) =>
+                && matches!(cluster.get_if_any(&Url::raw("/apis").join(keys::GROUP)).await, Ok(None)) =>
         {
             bail!("nodepool is not installed here; see `kubectl nodepool install --help`")
         }

@@ -4,11 +4,10 @@ use anyhow::Result;
 use nodepool::{
     api::Subject,
     json::{Json, to_value},
-    object,
 };
 use serde_json::Value;
 
-use super::manifests::{RBAC, find, name};
+use super::manifests::{RBAC, name};
 use crate::{
     cluster::{Cluster, Url},
     console,
@@ -36,12 +35,11 @@ pub fn set(manifests: &mut [Value], viewers: &[Subject]) {
 
 /// Makes the manifests name the viewers that the cluster has, so that an upgrade never adds any.
 pub async fn keep(cluster: &Cluster, manifests: &mut [Value], is_upgrade: bool) -> Result<()> {
-    let viewers =
-        match find(cluster, &Url::of(&object::resource(RBAC, "ClusterRoleBinding"), None).join(BINDING)).await? {
-            Some(binding) => serde_json::from_value(binding["subjects"].items().into())?,
-            None if is_upgrade => Vec::new(),
-            None => return Ok(()),
-        };
+    let viewers = match cluster.get_if_any(&Url::of(RBAC, "ClusterRoleBinding", None).join(BINDING)).await? {
+        Some(binding) => serde_json::from_value(binding["subjects"].items().into())?,
+        None if is_upgrade => Vec::new(),
+        None => return Ok(()),
+    };
     if viewers.is_empty() {
         console::warn(format!(
             "the ClusterRoleBinding {BINDING} lets nobody read Pools; name their users with --viewers"

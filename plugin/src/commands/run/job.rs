@@ -7,17 +7,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
-use nodepool::kinds::NodeType;
 use tempfile::TempDir;
 use tokio::{process::Command, time::timeout};
 
 use crate::{
-    access::{
-        Shell, Stdin,
-        credentials::{self, API_PORT, Credentials},
-        ssh::exit_code,
-        tunnel::{Port, Tunnel},
-    },
+    access::{Shell, Stdin, credentials, entrance, ssh::exit_code, tunnel::Tunnel},
     console,
     exit::{Exit, NOT_FOUND},
     nodes::{Handle, cache::write_private},
@@ -35,11 +29,13 @@ for process in /proc/[0-9]*; do
 done
 [ -z "$found" ] || kill "-$1" $(printf '%s\n' $found | sort -n) 2>/dev/null || true"#;
 
+/// Where a command runs.
 pub enum Job {
     There(Shell),
     Here { folder: TempDir, _tunnel: Option<Tunnel> },
 }
 
+/// How a command ended.
 pub struct Ending {
     pub code: Result<u8>,
     pub was_signalled: bool,
@@ -47,19 +43,10 @@ pub struct Ending {
 
 impl Job {
     pub async fn on(handle: &mut Handle) -> Result<Self> {
-        let tunnel = match handle.node.r#type {
-            NodeType::Pod | NodeType::IsolatedPod | NodeType::Vm => {
-                return Ok(Self::There(Shell::open(handle, None).await?));
-            }
-            NodeType::Namespace => None,
-            NodeType::Cluster => Some(Port::of(handle, None, API_PORT)?.listen_on_loopback().await?),
-        };
-        let mut credentials = Credentials::issue(handle, None).await?;
-        if let Some(tunnel) = &tunnel {
-            credentials.through_local_port(tunnel.address.port());
-        }
+        let Some(api) = &entrance(&handle.node).api else { return Shell::open(handle, None).await.map(Self::There) };
+        let (kubeconfig, tunnel) = credentials::local_kubeconfig(handle, api.port).await?;
         let folder = TempDir::with_prefix("nodepool-")?;
-        write_private(&folder.path().join("kubeconfig"), &credentials::kubeconfig(&[credentials]))?;
+        write_private(&folder.path().join("kubeconfig"), &kubeconfig)?;
         Ok(Self::Here { folder, _tunnel: tunnel })
     }
 
@@ -85,14 +72,8 @@ impl Job {
                 let command = wrapped(command, environment, workdir);
                 let command = if stdin == Stdin::Piped { shell.tolerating_unread_input(command) } else { command };
                 let pass_on = async |signal: Signal| {
-                    shell
-                        .script(
-                            SEND_SIGNAL,
-                            &[&(signal as u8).to_string(), NODE_VARIABLE],
-                            None,
-                            &mut tokio::io::sink(),
-                        )
-                        .await
+                    let number = (signal as u8).to_string();
+                    shell.script(SEND_SIGNAL, &[&number, NODE_VARIABLE], None, &mut tokio::io::sink()).await
                 };
                 supervise(shell.attach(&command, stdin), pass_on, signals).await
             }

@@ -10,6 +10,7 @@ use nodepool::{
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
+use unicode_width::UnicodeWidthStr;
 
 use super::view::View;
 use crate::{nodes::Handle, output};
@@ -154,12 +155,11 @@ impl Table {
             |value: &Value| if value.is_blank() { "None".into() } else { output::cell(value).replace('|', "¦") };
         let mut lines = vec![self.fields.iter().map(|(_, heading)| (*heading).to_owned()).collect::<Vec<_>>()];
         lines.extend(self.rows.iter().map(|row| self.fields.iter().map(|(key, _)| cell(&row[key])).collect()));
-        let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
+        let width = |column: usize| lines.iter().map(|line| line[column].width()).max().unwrap_or(0);
         let widths: Vec<_> = (0..self.fields.len()).map(width).collect();
         let rule = format!("+-{}-+\n", widths.iter().map(|width| "-".repeat(*width)).collect::<Vec<_>>().join("-+-"));
         let draw = |line: &Vec<String>| {
-            let padded =
-                line.iter().zip(&widths).map(|(text, width)| text.clone() + &" ".repeat(width - text.chars().count()));
+            let padded = line.iter().zip(&widths).map(|(text, width)| text.clone() + &" ".repeat(width - text.width()));
             format!("| {} |\n", padded.collect::<Vec<_>>().join(" | "))
         };
         format!("{rule}{}{rule}{}{rule}", draw(&lines[0]), lines[1..].iter().map(draw).collect::<String>())

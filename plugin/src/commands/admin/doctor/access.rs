@@ -7,18 +7,18 @@ use nodepool::{
     api::{Pool, Subject, SubjectKind},
     catalog::Offer,
     json::Json,
-    keys, object,
+    keys,
 };
 use serde_json::{Value, json};
 
 use super::{
-    Report,
+    CheckReport,
     rights::{administer, may},
 };
 use crate::{
     cluster::{Answer, Cluster, Url},
     commands::admin::manifests::{NAMESPACE, RBAC, WEBHOOK, name},
-    nodes::Site,
+    nodes::ClusterPools,
 };
 
 const EVERYONE: [&str; 3] = ["system:authenticated", "system:unauthenticated", "system:serviceaccounts"];
@@ -45,14 +45,14 @@ fn risky_rights(namespace: &str) -> [(Value, &'static str); 8] {
     ]
 }
 
-pub async fn risks(site: &Site) -> Result<Report> {
-    let mut report = Report::default();
+pub async fn risks(here: &ClusterPools) -> Result<CheckReport> {
+    let mut report = CheckReport::default();
     // With no labels a pool has no nodes to keep apart, and its namespace is under plain RBAC by design.
-    for pool in site.pools.iter().filter(|pool| !pool.spec.labels.is_empty() && !pool.is_deleting()) {
+    for pool in here.pools.iter().filter(|pool| !pool.spec.labels.is_empty() && !pool.is_deleting()) {
         open_privilege(pool, &mut report);
-        blind_users(&site.cluster, pool, &mut report).await?;
-        let subjects = subjects(&site.cluster, pool).await?;
-        let found = stream::iter(&subjects).map(|subject| abilities(&site.cluster, pool, subject));
+        blind_users(&here.cluster, pool, &mut report).await?;
+        let subjects = subjects(&here.cluster, pool).await?;
+        let found = stream::iter(&subjects).map(|subject| abilities(&here.cluster, pool, subject));
         for (subject, abilities) in subjects.iter().zip(found.buffered(2).try_collect::<Vec<_>>().await?) {
             if !abilities.is_empty() {
                 report.warn(
@@ -69,7 +69,7 @@ pub async fn risks(site: &Site) -> Result<Report> {
 }
 
 /// The plugin starts by reading the Pools, so it works only for the install's viewers.
-async fn blind_users(cluster: &Cluster, pool: &Pool, report: &mut Report) -> Answer<()> {
+async fn blind_users(cluster: &Cluster, pool: &Pool, report: &mut CheckReport) -> Answer<()> {
     let right = json!({"verb": "list", "group": keys::GROUP, "resource": "pools"});
     for subject in pool.spec.users.iter().chain(&pool.spec.admins) {
         if !may(cluster, subject, &right).await? {
@@ -82,7 +82,7 @@ async fn blind_users(cluster: &Cluster, pool: &Pool, report: &mut Report) -> Ans
     Ok(())
 }
 
-fn open_privilege(pool: &Pool, report: &mut Report) {
+fn open_privilege(pool: &Pool, report: &mut CheckReport) {
     let everyone = |subjects: &[Subject]| {
         subjects.iter().any(|it| it.kind == SubjectKind::Group && EVERYONE.contains(&it.name.as_str()))
     };
@@ -102,7 +102,7 @@ fn open_privilege(pool: &Pool, report: &mut Report) {
 
 /// The pool's users, and whoever has a binding in its namespace that the keeper did not make.
 async fn subjects(cluster: &Cluster, pool: &Pool) -> Answer<Vec<Subject>> {
-    let bindings = cluster.list(&Url::of(&object::resource(RBAC, "RoleBinding"), Some(pool.namespace()))).await?;
+    let bindings = cluster.list(&Url::of(RBAC, "RoleBinding", Some(pool.namespace()))).await?;
     let standing = [access::KEEPER, access::USERS, access::ADMINS].map(|standing| standing.name);
     let foreign = bindings.iter().filter(|it| it.label(keys::NODE).is_none() && !standing.contains(&name(it)));
     let bound = foreign.flat_map(|binding| binding["subjects"].items());

@@ -6,19 +6,18 @@ use nodepool::{
     catalog::Offer,
     json::Json,
     kinds::vm::template,
-    object,
 };
 use serde_json::{Value, json};
 
 use super::{
-    Report,
+    CheckReport,
     labels::title,
     rights,
     survey::{Survey, Surveyed},
 };
 use crate::{
     cluster::{Cluster, Url},
-    commands::admin::manifests::{NAMESPACE, WEBHOOK, find},
+    commands::admin::manifests::{NAMESPACE, WEBHOOK},
 };
 
 const CDI: &str = "cdi.kubevirt.io";
@@ -31,8 +30,8 @@ struct Disk {
     asker: Subject,
 }
 
-pub async fn check(survey: &Survey) -> Report {
-    let look = async |it: &Surveyed, report: &mut Report| {
+pub async fn check(survey: &Survey) -> CheckReport {
+    let look = async |it: &Surveyed, report: &mut CheckReport| {
         for label in &it.pool.spec.labels {
             let mut seen = Vec::new();
             for disk in disks(&it.pool, label) {
@@ -71,13 +70,13 @@ fn disks(pool: &Pool, label: &Label) -> Vec<Disk> {
 
 /// Why the disk cannot be cloned, and the way out.
 async fn fault(it: &Surveyed, disk: &Disk) -> Result<Option<(String, String)>> {
-    let (cluster, asker, home) = (&it.cluster, &disk.asker, it.pool.namespace());
-    let (mut source, mut namespace, mut go_between) = (disk.spec["source"].clone(), home.to_owned(), Value::Null);
+    let (cluster, asker, own) = (&it.cluster, &disk.asker, it.pool.namespace());
+    let (mut source, mut namespace, mut go_between) = (disk.spec["source"].clone(), own.to_owned(), Value::Null);
     let reference = &disk.spec["sourceRef"];
     if let Some(name) = reference["name"].some_text() {
-        reference["namespace"].some_text().unwrap_or(home).clone_into(&mut namespace);
-        let url = Url::of(&object::resource(&format!("{CDI}/v1beta1"), "DataSource"), Some(&namespace)).join(name);
-        let Some(found) = find(cluster, &url).await? else {
+        reference["namespace"].some_text().unwrap_or(own).clone_into(&mut namespace);
+        let url = Url::of(&format!("{CDI}/v1beta1"), "DataSource", Some(&namespace)).join(name);
+        let Some(found) = cluster.get_if_any(&url).await? else {
             let mend = format!("install CDI and create it, or name another with `{}`", it.edit_command());
             return Ok(Some((format!("there is no DataSource {namespace}/{name}"), mend)));
         };
@@ -90,7 +89,7 @@ async fn fault(it: &Surveyed, disk: &Disk) -> Result<Option<(String, String)>> {
     };
     let (namespace, name) = (origin["namespace"].some_text().unwrap_or(&namespace), origin["name"].text());
     // Within the pool's namespace a VM needs no right, and the keeper gives a cluster's members theirs.
-    if namespace == home {
+    if namespace == own {
         return Ok(None);
     }
     if let Some((namespace, name)) = go_between["namespace"].some_text().zip(go_between["name"].some_text()) {

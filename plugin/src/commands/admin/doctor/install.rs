@@ -9,11 +9,11 @@ use nodepool::{Span, json::Json};
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
-use super::{LOGS, REINSTALL, Report, Status};
+use super::{CheckReport, LOGS, REINSTALL, Status};
 use crate::{
     cluster::{Answer, Cluster, Url},
     commands::admin::{
-        manifests::{self, NAMESPACE, VERSION, WEBHOOK, find, name},
+        manifests::{self, NAMESPACE, VERSION, WEBHOOK, name},
         replicas::{self, Scrape},
         version,
     },
@@ -31,7 +31,7 @@ const SCRAPE_PATIENCE: Duration = Duration::from_secs(15);
 async fn live(cluster: &Cluster, keep: impl Fn(&str) -> bool) -> Result<Vec<(Value, Option<Value>)>> {
     let wanted = manifests::all()?.into_iter().filter(|manifest| keep(manifest["kind"].text()));
     let pair = async |manifest: Value| -> Answer<_> {
-        let found = find(cluster, &Url::object(&manifest)).await?;
+        let found = cluster.get_if_any(&Url::object(&manifest)).await?;
         Ok((manifest, found))
     };
     Ok(stream::iter(wanted).map(pair).buffered(CONCURRENCY).try_collect().await?)
@@ -51,7 +51,7 @@ async fn runs_outside(cluster: &Cluster) -> Result<bool> {
     Ok(webhooks(cluster).await?.iter().any(|webhook| webhook["clientConfig"]["url"].is_string()))
 }
 
-pub async fn objects(cluster: &Cluster) -> Result<Report> {
+pub async fn objects(cluster: &Cluster) -> Result<CheckReport> {
     let outside = runs_outside(cluster).await?;
     let objects =
         live(cluster, |kind| !outside || !["Deployment", "Service", "PodDisruptionBudget"].contains(&kind)).await?;
@@ -64,8 +64,8 @@ fn is_recent(name: &str) -> bool {
 }
 
 /// Takes each manifest with the object that the cluster has for it.
-fn compare(objects: &[(Value, Option<Value>)]) -> Report {
-    let mut report = Report::default();
+fn compare(objects: &[(Value, Option<Value>)]) -> CheckReport {
+    let mut report = CheckReport::default();
     let has_recent_webhook = |object: &Value| object["webhooks"].items().iter().any(|it| is_recent(it["name"].text()));
     // An install that has none of the recent parts is old, and not broken.
     let is_old =
@@ -94,8 +94,8 @@ fn compare(objects: &[(Value, Option<Value>)]) -> Report {
     report.or_ok(format!("all {} objects are there", objects.len()))
 }
 
-pub async fn version(cluster: &Cluster) -> Result<Report> {
-    let mut report = Report::default();
+pub async fn version(cluster: &Cluster) -> Result<CheckReport> {
+    let mut report = CheckReport::default();
     match version::installed(cluster).await {
         Ok(installed) if installed == VERSION => {}
         Ok(installed) => {
@@ -113,8 +113,8 @@ async fn scrapes(cluster: &Cluster, pods: &[Value]) -> Vec<(String, Result<Scrap
     join_all(running.map(async |pod| (name(pod).to_owned(), scrape(pod).await))).await
 }
 
-pub async fn replicas(cluster: &Cluster) -> Result<Report> {
-    let mut report = Report::default();
+pub async fn replicas(cluster: &Cluster) -> Result<CheckReport> {
+    let mut report = CheckReport::default();
     if runs_outside(cluster).await? {
         return Ok(report.or_ok("the webhook runs outside the cluster"));
     }
@@ -122,7 +122,7 @@ pub async fn replicas(cluster: &Cluster) -> Result<Report> {
     let obstacles: Vec<_> = pods.iter().filter_map(replicas::obstacle).collect();
     let ready = pods.len() - obstacles.len();
     let scale = format!("kubectl -n {NAMESPACE} scale deployment {WEBHOOK} --replicas=2");
-    let refused = find(cluster, &manifests::deployment()).await?.as_ref().and_then(replicas::refusal);
+    let refused = cluster.get_if_any(&manifests::deployment()).await?.as_ref().and_then(replicas::refusal);
     let status = if ready == 0 { Status::Failed } else { Status::Warning };
     match pods.len() {
         _ if let Some(refused) = refused => {
@@ -152,8 +152,8 @@ pub async fn replicas(cluster: &Cluster) -> Result<Report> {
     Ok(report.or_ok(format!("{ready} are ready")))
 }
 
-pub async fn certificates(cluster: &Cluster) -> Result<Report> {
-    let mut report = Report::default();
+pub async fn certificates(cluster: &Cluster) -> Result<CheckReport> {
+    let mut report = CheckReport::default();
     let bare = webhooks(cluster).await?.iter().filter(|webhook| webhook["clientConfig"]["caBundle"].is_blank()).count();
     if bare > 0 {
         report.fail(
@@ -186,12 +186,12 @@ pub async fn certificates(cluster: &Cluster) -> Result<Report> {
 }
 
 /// Watches for a renewal instead of reading its time, which would take two clocks to agree.
-pub async fn keeper(cluster: &Cluster) -> Result<Report> {
-    let (mut report, url) = (Report::default(), manifests::lease());
-    let first = find(cluster, &url).await?.unwrap_or_default();
+pub async fn keeper(cluster: &Cluster) -> Result<CheckReport> {
+    let (mut report, url) = (CheckReport::default(), manifests::lease());
+    let first = cluster.get_if_any(&url).await?.unwrap_or_default();
     for _ in 0..RENEWAL_PATIENCE * 2 {
         sleep(Duration::from_millis(500)).await;
-        let lease = find(cluster, &url).await?.unwrap_or_default();
+        let lease = cluster.get_if_any(&url).await?.unwrap_or_default();
         if let Some(holder) = lease["spec"]["holderIdentity"].some_text().filter(|_| lease["spec"] != first["spec"]) {
             return Ok(report.or_ok(format!("{} holds the Lease", holder.split('_').next().unwrap_or(holder))));
         }

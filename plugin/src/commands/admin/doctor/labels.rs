@@ -16,12 +16,13 @@ use nodepool::{
 use serde_json::Value;
 
 use super::{
-    Report, rights,
+    CheckReport, Finding, rights,
     survey::{Survey, Surveyed},
 };
 use crate::{
-    cluster::{Cluster, Flags, Url},
-    nodes::{may_use, record},
+    cluster::{Cluster, Flags, Url, wording},
+    nodes::may_use,
+    record,
 };
 
 /// How far back failed launches count.
@@ -31,10 +32,10 @@ const LATE_AT_ONE_IN: u32 = 5;
 pub const GRANT_PRIVILEGE: &str = "exempt the pool's namespace from the admission step that hardens pods; on OpenShift, \
                                    let the label's users and the keeper use the SCC `privileged`";
 
-pub async fn check(survey: &Survey, flags: &Flags) -> Report {
-    let look = async |it: &Surveyed, report: &mut Report| {
+pub async fn check(survey: &Survey, flags: &Flags) -> CheckReport {
+    let look = async |it: &Surveyed, report: &mut CheckReport| {
         for label in it.pool.spec.labels.iter().filter(|_| it.pool.is_ready()) {
-            let mut found = Report::default();
+            let mut found = CheckReport::default();
             launches(it, label, &mut found)?;
             // An admission step that hardens pods may well spare an admin's.
             let user = some_user(&it.pool, label)
@@ -47,10 +48,7 @@ pub async fn check(survey: &Survey, flags: &Flags) -> Report {
             } else if rights::may_request(&it.cluster, &it.pool, label).await? {
                 dry_run(it, &it.cluster, "you", label, &mut found).await;
             }
-            for finding in found.0 {
-                report.0.push(finding);
-                report.of_label(&label.name);
-            }
+            report.0.extend(found.0.into_iter().map(|it| Finding { label: Some(label.name.clone()), ..it }));
         }
         Ok(())
     };
@@ -76,7 +74,7 @@ fn some_user<'a>(pool: &'a Pool, label: &'a Label) -> Option<(&'a Subject, User)
 }
 
 /// Asks for a node through `cluster`, which acts as `who`.
-async fn dry_run(it: &Surveyed, cluster: &Cluster, who: &str, label: &Label, report: &mut Report) {
+async fn dry_run(it: &Surveyed, cluster: &Cluster, who: &str, label: &Label, report: &mut CheckReport) {
     let id = names::node_id(&label.name, rand::random());
     let object = Ask { request_id: id.clone(), size: 1, ..Ask::default() }.object(label, it.pool.namespace(), &id);
     let title = title(&it.pool, label);
@@ -88,7 +86,7 @@ async fn dry_run(it: &Surveyed, cluster: &Cluster, who: &str, label: &Label, rep
         }
         // The checks `admission` and `kubevirt` tell of a webhook that is down and a kind that is not served.
         Err(error) if error.is_passing() || error.is_not_found() => {}
-        Err(error) if is_lack_of_room(&error.to_string()) => {
+        Err(error) if error.is_no_room() || wording::is_over_resource_quota(&error.to_string()) => {
             report.warn(format!("{title} has no room for {who}: {error}"), "wait, or raise that limit");
         }
         Err(error) => report.fail(
@@ -96,11 +94,6 @@ async fn dry_run(it: &Surveyed, cluster: &Cluster, who: &str, label: &Label, rep
             format!("remove that cause, or change the label with `{}`", it.edit_command()),
         ),
     }
-}
-
-/// Every refusal by admission has the same code.
-fn is_lack_of_room(refusal: &str) -> bool {
-    ["exceeded quota", "has no room", "can never fit"].iter().any(|words| refusal.contains(words))
 }
 
 /// Which container of the label should be privileged, and is not in `pod`.
@@ -115,7 +108,7 @@ pub fn lost_privilege(pool: &Pool, label: &Label, pod: &Value) -> Option<String>
 }
 
 /// Tells of launches that failed or are late, unless a node has become ready since.
-fn launches(it: &Surveyed, label: &Label, report: &mut Report) -> Result<()> {
+fn launches(it: &Surveyed, label: &Label, report: &mut CheckReport) -> Result<()> {
     let (pool, history, now) = (&it.pool, it.history()?, Timestamp::now());
     // The check `pools` passes on what the keeper knows.
     if pool.status.labels.iter().any(|status| status.name == label.name && !status.problem.is_empty()) {

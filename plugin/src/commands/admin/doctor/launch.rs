@@ -13,25 +13,21 @@ use nodepool::{
     api::{Label, Pool},
     ask::request_key,
     keys,
-    kinds::{Kind, NodeType},
-    names, object,
+    kinds::Kind,
+    names,
 };
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
-    Finding, LOGS, Report, Status,
+    CheckReport, Finding, LOGS, Status,
     labels::{GRANT_PRIVILEGE, lost_privilege, title},
     policies,
     report::some_of,
     rights,
 };
 use crate::{
-    access::{
-        Shell,
-        credentials::{self, API_PORT, Credentials},
-        tunnel::Port,
-    },
-    cluster::{Cluster, Flags, Url},
+    access::{Login, Shell, credentials, entrance},
+    cluster::{Cluster, Flags},
     exit::{DENIED, Exit, NO_ROOM},
     nodes::{Handle, Source},
     request::{Attempt, Goal, Options},
@@ -76,7 +72,7 @@ struct Trial<'a> {
     request_id: String,
     patience: Span,
     reached: &'static str,
-    report: Report,
+    report: CheckReport,
     /// What the policies' check found on its node.
     of_policies: Vec<Finding>,
 }
@@ -97,7 +93,7 @@ impl Launcher {
             request_id: names::node_id("doctor", rand::random()),
             patience: self.timeout.unwrap_or(Span(of_pool.0.saturating_add(VERDICT.0))),
             reached: NOTHING,
-            report: Report::default(),
+            report: CheckReport::default(),
             of_policies: Vec::new(),
         };
         let title = title(pool, label);
@@ -139,12 +135,7 @@ impl Launcher {
         trial.reached = READY;
         let (ready_in, nodes) = (start.elapsed(), attempt.nodes());
         let is_first = self.tried.insert(label.node_type().kind());
-        let visit = async {
-            tokio::select! {
-                outcome = trial.visit(nodes.first(), is_first) => outcome,
-                never = attempt.keep_beating() => match never {},
-            }
-        };
+        let visit = attempt.while_beating(trial.visit(nodes.first(), is_first));
         let visited = self.signals.unless_stopped(visit).await;
         let released = self.signals.unless_stopped(attempt.release()).await;
         released.context("the node could not be released, and is left to lapse")?;
@@ -205,7 +196,7 @@ impl Trial<'_> {
         );
         match error.downcast_ref::<Exit>().map(|exit| exit.code) {
             Some(NO_ROOM) => {
-                self.report.warn(format!("{title} has no room for a node: {error:#}"), "try again when it has")
+                self.report.warn(format!("{title} has no room for a node: {error:#}"), "try again when it has");
             }
             Some(DENIED) | None => self.report.fail(format!("{title} could not be requested: {error:#}"), mend),
             Some(_) => {
@@ -240,32 +231,18 @@ impl Trial<'_> {
 
 /// Does what a holder would do first: runs a command, or calls the API with the node's own credentials.
 async fn enter(mut node: Handle) -> Result<()> {
-    let node_type = node.node.r#type;
-    if node_type != NodeType::Namespace {
+    let entrance = entrance(&node.node);
+    if !matches!(entrance.login, Login::None) {
         let mut output = Vec::new();
         Shell::open(&node, None).await?.script("echo entered", &[], None, &mut output).await?;
         ensure!(output.ends_with(b"entered\n"), "a command ran, but its output did not arrive");
     }
-    let (question, tunnel) = match node_type {
-        NodeType::Namespace => (Url::core("Pod", &node.node.work_namespace()), None),
-        NodeType::Cluster => {
-            let tunnel = Port::of(&node, None, API_PORT)?.listen_on_loopback().await?;
-            (Url::of(&object::resource("v1", "Node"), None), Some(tunnel))
-        }
-        NodeType::Pod | NodeType::IsolatedPod | NodeType::Vm => return Ok(()),
-    };
-    let mut credentials = Credentials::issue(&mut node, None).await?;
-    if let Some(tunnel) = &tunnel {
-        credentials.through_local_port(tunnel.address.port());
-    }
+    let Some(api) = &entrance.api else { return Ok(()) };
+    let (kubeconfig, _tunnel) = credentials::local_kubeconfig(&mut node, api.port).await?;
     // The parser's error could quote a key.
-    let file = Kubeconfig::from_yaml(&credentials::kubeconfig(&[credentials]))
-        .ok()
-        .context("its kubeconfig cannot be read")?;
-    Cluster::in_context(&file, None, &Flags::default())?
-        .get(&question)
-        .await
-        .context("its kubeconfig does not work")?;
+    let file = Kubeconfig::from_yaml(&kubeconfig).ok().context("its kubeconfig cannot be read")?;
+    let cluster = Cluster::in_context(&file, None, &Flags::default())?;
+    cluster.get(&(api.probe)(&node.node)).await.context("its kubeconfig does not work")?;
     Ok(())
 }
 

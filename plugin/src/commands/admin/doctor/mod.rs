@@ -24,15 +24,15 @@ mod warm;
 
 use anyhow::{Result, ensure};
 use nodepool::{Span, names};
-use report::{Finding, Report, Status};
+use report::{CheckReport, Finding, Status};
 use serde_json::json;
 use survey::Survey;
 
 use crate::{
     cluster::{Cluster, Flags},
-    console,
     exit::{Exit, FAILURE},
-    nodes::Site,
+    nodes::ClusterPools,
+    output,
 };
 
 const LOGS: &str = "kubectl -n nodepool-system logs -l app.kubernetes.io/name=nodepool-webhook --tail=50";
@@ -68,15 +68,15 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<()> {
-        let site = self.narrow(Site::open(Cluster::connect(flags)?).await?)?;
-        let mut findings = Box::pin(examine(&site, flags, self.pool.is_some())).await;
+        let here = self.narrow(ClusterPools::open(Cluster::connect(flags)?).await?)?;
+        let mut findings = Box::pin(examine(&here, flags, self.pool.is_some())).await;
         // Launches take a while, so the text is printed as it comes.
         let show = |found: &[Finding]| found.iter().filter(|_| self.output.is_none()).try_for_each(Finding::print);
         show(&findings)?;
         let mut ending = Ok(());
         if self.launch {
-            let mut launcher = launch::Launcher::new(&site.cluster, flags, self.timeout)?;
-            let offers = site.pools.iter().flat_map(|pool| pool.spec.labels.iter().map(move |label| (pool, label)));
+            let mut launcher = launch::Launcher::new(&here.cluster, flags, self.timeout)?;
+            let offers = here.pools.iter().flat_map(|pool| pool.spec.labels.iter().map(move |label| (pool, label)));
             for (pool, label) in offers.filter(|(_, label)| self.label.is_empty() || self.label.contains(&label.name)) {
                 let found = Box::pin(launcher.launch(pool, label)).await;
                 show(&found)?;
@@ -88,14 +88,14 @@ impl Args {
             }
         }
         if self.output.is_some() {
-            console::print(format!("{:#}\n", json!({"items": findings})))?;
+            output::document(&json!({"items": findings}), "json")?;
         }
         ending?;
         Exit::quietly(if findings.iter().any(|finding| finding.status == Status::Failed) { FAILURE } else { 0 })
     }
 
     /// The pools that were asked about.
-    fn narrow(&self, whole: Site) -> Result<Site> {
+    fn narrow(&self, whole: ClusterPools) -> Result<ClusterPools> {
         let mut pools = whole.pools.clone();
         if let Some(wanted) = &self.pool {
             pools.retain(|pool| pool.name() == wanted);
@@ -107,12 +107,12 @@ impl Args {
             let is_offered = pools.iter().any(|pool| pool.label(wanted).is_some());
             ensure!(is_offered, "no pool offers the label {wanted:?}{}", names::suggestion(wanted, known));
         }
-        Ok(Site { cluster: whole.cluster, pools })
+        Ok(ClusterPools { cluster: whole.cluster, pools })
     }
 }
 
-async fn examine(site: &Site, flags: &Flags, is_narrowed: bool) -> Vec<Finding> {
-    let cluster = &site.cluster;
+async fn examine(here: &ClusterPools, flags: &Flags, is_narrowed: bool) -> Vec<Finding> {
+    let cluster = &here.cluster;
     let stored = async {
         tokio::join!(
             named("install", install::objects(cluster)),
@@ -120,14 +120,14 @@ async fn examine(site: &Site, flags: &Flags, is_narrowed: bool) -> Vec<Finding> 
             named("replicas", install::replicas(cluster)),
             named("certificates", install::certificates(cluster)),
             named("keeper", install::keeper(cluster)),
-            named("admission", pools::admission(site)),
-            named("pools", pools::health(site, is_narrowed)),
-            named("kubevirt", pools::kubevirt(site)),
-            named("rbac", access::risks(site)),
+            named("admission", pools::admission(here)),
+            named("pools", pools::health(here, is_narrowed)),
+            named("kubevirt", pools::kubevirt(here)),
+            named("rbac", access::risks(here)),
         )
     };
     let tried = async {
-        let survey = Survey::take(site).await;
+        let survey = Survey::take(here).await;
         let (policies, labels, clones, warm, nodes, namespaces) = tokio::join!(
             named("policies", policies::check(cluster, &survey)),
             labels::check(&survey, flags),
@@ -144,9 +144,9 @@ async fn examine(site: &Site, flags: &Flags, is_narrowed: bool) -> Vec<Finding> 
     <[Vec<Finding>; 9]>::from(stored).into_iter().flatten().chain(tried).collect()
 }
 
-async fn named(check: &'static str, look: impl Future<Output = Result<Report>>) -> Vec<Finding> {
+async fn named(check: &'static str, look: impl Future<Output = Result<CheckReport>>) -> Vec<Finding> {
     let report = look.await.unwrap_or_else(|error| {
-        let mut report = Report::default();
+        let mut report = CheckReport::default();
         report.stumble(&error);
         report
     });

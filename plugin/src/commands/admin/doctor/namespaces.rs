@@ -13,16 +13,16 @@ use nodepool::{
 use serde_json::Value;
 
 use super::{
-    Report, Status,
+    CheckReport, Status,
     survey::{Survey, Surveyed},
 };
 use crate::{
     cluster::Url,
-    commands::admin::manifests::{self, find, name},
+    commands::admin::manifests::{self, name},
 };
 
-pub async fn check(survey: &Survey) -> Report {
-    let look = async |it: &Surveyed, report: &mut Report| {
+pub async fn check(survey: &Survey) -> CheckReport {
+    let look = async |it: &Surveyed, report: &mut CheckReport| {
         // A user may have one of the two rights without the other.
         let first = pod_security(it, report).await;
         quotas(it, report).await.and(first)
@@ -32,9 +32,9 @@ pub async fn check(survey: &Survey) -> Report {
         .await
 }
 
-async fn pod_security(it: &Surveyed, report: &mut Report) -> Result<()> {
+async fn pod_security(it: &Surveyed, report: &mut CheckReport) -> Result<()> {
     let (pool, name) = (&it.pool, it.pool.namespace());
-    let namespace = find(&it.cluster, &manifests::namespaces().join(name)).await?.unwrap_or_default();
+    let namespace = it.cluster.get_if_any(&manifests::namespaces().join(name)).await?.unwrap_or_default();
     let level = namespace.label(POD_SECURITY_LABEL).unwrap_or("unset");
     if level == "privileged"
         || namespace.label(keys::POOL) != Some(pool.name())
@@ -61,7 +61,7 @@ async fn pod_security(it: &Surveyed, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-async fn quotas(it: &Surveyed, report: &mut Report) -> Result<()> {
+async fn quotas(it: &Surveyed, report: &mut CheckReport) -> Result<()> {
     let warm = it.nodes()?.filter(|handle| handle.node.tenure == Tenure::Warm && handle.node.kind() == Kind::Pod);
     let warm: Vec<_> = warm.map(|handle| counted(&handle.object["spec"])).collect();
     if warm.is_empty() {

@@ -9,23 +9,22 @@ use nodepool::{
     keys,
     kinds::Kind,
     node::Tenure,
-    object,
 };
 use serde_json::Value;
 
 use super::{
-    Report,
+    CheckReport,
     report::some_of,
     survey::{Survey, Surveyed},
 };
 use crate::{
     cluster::Url,
-    commands::admin::manifests::{RBAC, find, is_deleting, name},
+    commands::admin::manifests::{RBAC, is_deleting, name},
     nodes::Handle,
 };
 
-pub async fn check(survey: &Survey) -> Report {
-    let look = async |it: &Surveyed, report: &mut Report| {
+pub async fn check(survey: &Survey) -> CheckReport {
+    let look = async |it: &Surveyed, report: &mut CheckReport| {
         restored(it, report)?;
         shut(it, report).await
     };
@@ -43,7 +42,7 @@ fn ids_of<'a>(handles: impl IntoIterator<Item = &'a Handle>, kind: Kind) -> Vec<
     handles.into_iter().filter(|it| it.node.kind() == kind).map(|it| it.node.id.as_str()).collect()
 }
 
-fn restored(it: &Surveyed, report: &mut Report) -> Result<()> {
+fn restored(it: &Surveyed, report: &mut CheckReport) -> Result<()> {
     for kind in Kind::ALL {
         let ids = ids_of(it.marked()?.iter().filter(|handle| !it.owns(handle)), kind);
         if !ids.is_empty() {
@@ -73,19 +72,19 @@ fn promised(handle: &Handle) -> Vec<Value> {
     objects.flatten().collect()
 }
 
-async fn shut(it: &Surveyed, report: &mut Report) -> Result<()> {
+async fn shut(it: &Surveyed, report: &mut CheckReport) -> Result<()> {
     let place = |object: &Value| (object["metadata"]["namespace"].text().to_owned(), name(object).to_owned());
     let mut present = BTreeSet::new();
     for kind in ["Role", "RoleBinding"].into_iter().filter(|_| it.marked().is_ok_and(|all| !all.is_empty())) {
-        let url = Url::of(&object::resource(RBAC, kind), Some(it.pool.namespace())).labelled(keys::NODE);
+        let url = Url::of(RBAC, kind, Some(it.pool.namespace())).labelled(keys::NODE);
         present.extend(it.cluster.list(&url).await?.iter().map(|object| (kind, place(object))));
     }
     let mut broken = Vec::new();
     for handle in it.nodes()? {
         for object in promised(handle).iter().filter(|it| !present.contains(&(it["kind"].text(), place(it)))) {
             // A sandbox's second Role is in a namespace of its own, and any node may have been released meanwhile.
-            if find(&it.cluster, &Url::object(object)).await?.is_none()
-                && find(&it.cluster, &handle.url()).await?.is_some_and(|now| !is_deleting(&now))
+            if it.cluster.get_if_any(&Url::object(object)).await?.is_none()
+                && it.cluster.get_if_any(&handle.url()).await?.is_some_and(|now| !is_deleting(&now))
             {
                 broken.push(handle);
                 break;

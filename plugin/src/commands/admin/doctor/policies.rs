@@ -4,16 +4,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use futures::{StreamExt, stream};
 use http::Method;
-use nodepool::{api::Subject, json::Json, kinds::Kind, object};
+use nodepool::{api::Subject, json::Json, kinds::Kind};
 use serde_json::{Value, json};
 
-use super::{REINSTALL, Report, Status, report::some_of, rights, survey::Survey};
+use super::{CheckReport, REINSTALL, Status, report::some_of, rights, survey::Survey};
 use crate::{
     cluster::{Cluster, Url},
-    commands::admin::manifests::{RBAC, find, name},
-    nodes::{CONCURRENCY, Handle},
+    commands::admin::manifests::{RBAC, name},
+    nodes::{Handle, concurrently},
 };
 
 /// How the names of the platform's own accounts begin, as the policies have it.
@@ -36,15 +35,15 @@ struct Account {
     rules: Vec<Value>,
 }
 
-pub async fn check(cluster: &Cluster, survey: &Survey) -> Result<Report> {
+pub async fn check(cluster: &Cluster, survey: &Survey) -> Result<CheckReport> {
     let nodes = || survey.0.iter().flat_map(|pool| pool.marked().unwrap_or_default());
     let one_of = |kind| nodes().filter(|it| it.node.kind() == kind).min_by_key(|it| (it.node.gated, it.node.created));
     try_on(cluster, &[Kind::Pod, Kind::Vm].into_iter().filter_map(one_of).collect::<Vec<_>>()).await
 }
 
 /// Tries each account on these pods and VMs, and changes none of them.
-pub async fn try_on(cluster: &Cluster, nodes: &[&Handle]) -> Result<Report> {
-    let mut report = Report::default();
+pub async fn try_on(cluster: &Cluster, nodes: &[&Handle]) -> Result<CheckReport> {
+    let mut report = CheckReport::default();
     if !rights::may_impersonate(cluster).await? {
         report.add(
             Status::Skipped,
@@ -66,10 +65,9 @@ pub async fn try_on(cluster: &Cluster, nodes: &[&Handle]) -> Result<Report> {
     let trials = accounts.iter().flat_map(|account| targets.iter().map(move |target| (account, target)));
     let trials: Vec<_> =
         trials.flat_map(|(account, target)| account.verbs(target).map(move |verb| (account, target, verb))).collect();
-    let answers = stream::iter(&trials).map(|(account, target, verb)| denial(cluster, account, target, verb));
+    let answers = trials.iter().map(|(account, target, verb)| denial(cluster, account, target, verb));
     let mut denied = BTreeMap::<_, BTreeSet<_>>::new();
-    for ((account, target, verb), denial) in trials.iter().zip(answers.buffered(CONCURRENCY).collect::<Vec<_>>().await)
-    {
+    for ((account, target, verb), denial) in trials.iter().zip(concurrently(answers).await) {
         if let Some(denial) = denial {
             denied.entry(denial).or_default().insert(format!("{} to {verb} {}", account.username, target.resource));
         }
@@ -88,8 +86,7 @@ async fn targets(cluster: &Cluster, nodes: &[&Handle]) -> Result<Vec<Target>> {
         match handle.node.kind() {
             Kind::Pod => places.extend([("", "pods", handle.url()), ("", "pods/status", handle.url().join("status"))]),
             Kind::Vm => {
-                let instances =
-                    Url::of(&object::resource(Kind::Vm.api_version(), INSTANCE), Some(&handle.node.namespace));
+                let instances = Url::of(Kind::Vm.api_version(), INSTANCE, Some(&handle.node.namespace));
                 places.push(("kubevirt.io", "virtualmachines", handle.url()));
                 places.push(("kubevirt.io", "virtualmachineinstances", instances.join(&handle.node.id)));
             }
@@ -98,7 +95,7 @@ async fn targets(cluster: &Cluster, nodes: &[&Handle]) -> Result<Vec<Target>> {
     }
     let mut targets = Vec::new();
     for (group, resource, url) in places {
-        let Some(mut object) = find(cluster, &url).await? else { continue };
+        let Some(mut object) = cluster.get_if_any(&url).await? else { continue };
         // A pod may be written with no version, which spares a conflict with its kubelet.
         if group.is_empty() {
             object["metadata"]["resourceVersion"].take();
@@ -109,7 +106,7 @@ async fn targets(cluster: &Cluster, nodes: &[&Handle]) -> Result<Vec<Target>> {
 }
 
 async fn accounts(cluster: &Cluster) -> Result<Vec<Account>> {
-    let list = async |kind| cluster.list(&Url::of(&object::resource(RBAC, kind), None)).await;
+    let list = async |kind| cluster.list(&Url::of(RBAC, kind, None)).await;
     let (roles, bindings) = tokio::try_join!(list("ClusterRole"), list("ClusterRoleBinding"))?;
     let mut held = BTreeMap::<_, BTreeSet<_>>::new();
     for binding in &bindings {
@@ -152,5 +149,6 @@ async fn denial(cluster: &Cluster, account: &Account, target: &Target, verb: &st
         _ => (Method::DELETE, &Value::Null),
     };
     let refusal = cluster.dry_run_as(&account.username, method, &target.url, body).await.err()?.to_string();
+    // Only the message says which policy denied.
     refusal.find("ValidatingAdmissionPolicy 'nodepool-").map(|at| refusal[at..].to_owned())
 }

@@ -1,30 +1,30 @@
 //! Checks of the pools, and of what they rely on.
 
 use anyhow::Result;
-use futures::{StreamExt, stream};
 use nodepool::{
+    admission,
     api::Pool,
     catalog::Accounts,
     json::Json,
     keys,
     kinds::{NodeType, sandbox::furniture::POD_SECURITY_LABEL},
-    object,
 };
 use serde_json::json;
 
-use super::{LOGS, Report};
+use super::{CheckReport, LOGS};
 use crate::{
-    cluster::{Cluster, Url},
+    cluster::{Answer, Cluster, Url},
     commands::admin::{
         install,
-        manifests::{self, find, find_all, is_deleting, name},
+        manifests::{self, is_deleting, name},
     },
-    nodes::{CONCURRENCY, Site},
+    nodes::{ClusterPools, concurrently},
 };
 
-pub async fn admission(site: &Site) -> Result<Report> {
-    let mut report = Report::default();
-    match install::serves(&site.cluster).await {
+pub async fn admission(here: &ClusterPools) -> Result<CheckReport> {
+    let mut report = CheckReport::default();
+    match install::serves(&here.cluster).await {
+        // Any error fails this check; the wording chooses only the advice.
         Err(error) if error.to_string().contains("failed calling webhook") => {
             let text = error.to_string();
             report.fail(
@@ -35,10 +35,11 @@ pub async fn admission(site: &Site) -> Result<Report> {
         }
         outcome => outcome?,
     }
-    let ready: Vec<_> = site.pools.iter().filter(|pool| pool.is_ready() && !pool.is_deleting()).collect();
-    let tries = stream::iter(&ready).map(async |pool| (pool, try_pod(&site.cluster, pool).await));
-    for (pool, answer) in tries.buffered(CONCURRENCY).collect::<Vec<_>>().await {
-        if !answer.contains("has no label") {
+    let ready: Vec<_> = here.pools.iter().filter(|pool| pool.is_ready() && !pool.is_deleting()).collect();
+    let tries = ready.iter().map(async |pool| (pool, try_pod(&here.cluster, pool).await));
+    for (pool, answer) in concurrently(tries).await {
+        if !answer.as_ref().is_err_and(|error| error.is_denied(admission::LABEL, None)) {
+            let answer = answer.map_or_else(|error| error.to_string(), |_| "it was let in".into());
             report.fail(
                 format!("the webhook did not judge a trial pod in pool {:?}: {answer}", pool.name()),
                 format!("see that the namespace {} has the label {}, and `{LOGS}`", pool.namespace(), keys::POOL),
@@ -49,18 +50,17 @@ pub async fn admission(site: &Site) -> Result<Report> {
 }
 
 /// No pool can have this label, so the answer is ours whatever other policies the cluster has.
-async fn try_pod(cluster: &Cluster, pool: &Pool) -> String {
+async fn try_pod(cluster: &Cluster, pool: &Pool) -> Answer {
     let metadata = json!({"name": "nodepool-doctor", "labels": {keys::LABEL: "nodepool.probe"}});
     let pod =
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [{"name": "probe"}]}});
-    let answer = cluster.create(&Url::core("Pod", pool.namespace()).with("dryRun", "All"), &pod).await;
-    answer.map_or_else(|error| error.to_string(), |_| "it was let in".into())
+    cluster.create(&Url::core("Pod", pool.namespace()).with("dryRun", "All"), &pod).await
 }
 
-/// Unless `site` is narrowed to one pool, this also looks for what deleted pools have left.
-pub async fn health(site: &Site, is_narrowed: bool) -> Result<Report> {
-    let mut report = Report::default();
-    for pool in &site.pools {
+/// Unless it is narrowed to one pool, this also looks for what deleted pools have left.
+pub async fn health(here: &ClusterPools, is_narrowed: bool) -> Result<CheckReport> {
+    let mut report = CheckReport::default();
+    for pool in &here.pools {
         let (name, describe) = (pool.name(), format!("kubectl describe pools.{} {}", keys::GROUP, pool.name()));
         match pool.ready_condition() {
             _ if pool.is_deleting() => report.warn(
@@ -81,15 +81,15 @@ pub async fn health(site: &Site, is_narrowed: bool) -> Result<Report> {
             );
         }
     }
-    let well = match site.pools.len() {
+    let well = match here.pools.len() {
         0 => "there is none yet; start with `kubectl nodepool init`".into(),
         count => format!("{count} of {count} are ready"),
     };
     if is_narrowed {
         return Ok(report.or_ok(well));
     }
-    let is_pool = |name: &str| site.pools.iter().any(|pool| pool.name() == name);
-    for quota in site.quotas().await? {
+    let is_pool = |name: &str| here.pools.iter().any(|pool| pool.name() == name);
+    for quota in here.quotas().await? {
         for pool in quota.spec.pools.iter().filter(|pool| !is_pool(pool)) {
             report.warn(
                 format!("PoolQuota {:?} names the pool {pool:?}, which does not exist", quota.name()),
@@ -97,7 +97,7 @@ pub async fn health(site: &Site, is_narrowed: bool) -> Result<Report> {
             );
         }
     }
-    match site.cluster.list(&manifests::namespaces()).await {
+    match here.cluster.list(&manifests::namespaces()).await {
         // An ordinary user still learns of the pools themselves.
         Err(error) if error.is_forbidden() => {}
         namespaces => namespaces?.iter().filter(|it| !is_deleting(it)).for_each(|it| stray(it, is_pool, &mut report)),
@@ -105,7 +105,7 @@ pub async fn health(site: &Site, is_narrowed: bool) -> Result<Report> {
     Ok(report.or_ok(well))
 }
 
-fn stray(namespace: &serde_json::Value, is_pool: impl Fn(&str) -> bool, report: &mut Report) {
+fn stray(namespace: &serde_json::Value, is_pool: impl Fn(&str) -> bool, report: &mut CheckReport) {
     let name = name(namespace);
     match (namespace.label(keys::POOL), namespace.annotation(keys::POD_SECURITY_WAS)) {
         (Some(pool), _) if !is_pool(pool) => report.fail(
@@ -128,16 +128,16 @@ fn stray(namespace: &serde_json::Value, is_pool: impl Fn(&str) -> bool, report: 
     }
 }
 
-pub async fn kubevirt(site: &Site) -> Result<Report> {
-    let (mut report, cluster) = (Report::default(), &site.cluster);
+pub async fn kubevirt(here: &ClusterPools) -> Result<CheckReport> {
+    let (mut report, cluster) = (CheckReport::default(), &here.cluster);
     let needs_it =
         |pool: &Pool| pool.spec.labels.iter().any(|it| matches!(it.node_type(), NodeType::Vm | NodeType::Cluster));
     let needy: Vec<_> =
-        site.pools.iter().filter(|pool| needs_it(pool)).map(|pool| format!("{:?}", pool.name())).collect();
+        here.pools.iter().filter(|pool| needs_it(pool)).map(|pool| format!("{:?}", pool.name())).collect();
     if needy.is_empty() {
         return Ok(report.or_ok("no label needs it"));
     }
-    if find(cluster, &Url::raw("/apis/kubevirt.io/v1")).await?.is_none() {
+    if cluster.get_if_any(&Url::raw("/apis/kubevirt.io/v1")).await?.is_none() {
         report.fail(
             format!("KubeVirt is not installed, and pool {} offers VMs or clusters", needy.join(", ")),
             "install KubeVirt, and nodepool notices it with no restart; or remove those labels",
@@ -150,9 +150,9 @@ pub async fn kubevirt(site: &Site) -> Result<Report> {
             "see `kubectl get apiservice v1.subresources.kubevirt.io`, and virt-api's pods",
         );
     }
-    for operator in find_all(cluster, &Url::of(&object::resource("kubevirt.io/v1", "KubeVirt"), None)).await? {
+    for operator in cluster.list_if_served(&Url::of("kubevirt.io/v1", "KubeVirt", None)).await? {
         let account = format!("system:serviceaccount:{}:kubevirt-controller", operator["metadata"]["namespace"].text());
-        let deployment = find(cluster, &manifests::deployment()).await?.unwrap_or_default();
+        let deployment = cluster.get_if_any(&manifests::deployment()).await?.unwrap_or_default();
         let configured = deployment["spec"]["template"]["spec"]["containers"].to_string().contains(&account);
         if !configured && !Accounts::default().kubevirt.contains(&account) {
             report.fail(

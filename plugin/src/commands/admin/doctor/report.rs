@@ -36,9 +36,9 @@ pub struct Finding {
 
 /// What one check found.
 #[derive(Default)]
-pub struct Report(pub Vec<Finding>);
+pub struct CheckReport(pub Vec<Finding>);
 
-impl Report {
+impl CheckReport {
     pub fn add(&mut self, status: Status, message: impl Into<String>, mend: impl Into<String>) {
         self.0.push(Finding { status, message: message.into(), mend: mend.into(), ..Finding::default() });
     }

@@ -7,7 +7,7 @@ use nodepool::{
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{Answer, Cluster, Url},
+    cluster::{Answer, Cluster},
     nodes::may_use,
 };
 
@@ -35,29 +35,18 @@ pub async fn may(cluster: &Cluster, subject: &Subject, right: &Value) -> Answer<
         }
     };
     groups.push("system:authenticated".into());
-    let spec = json!({"user": username(subject), "groups": groups, "resourceAttributes": right});
-    review(cluster, "SubjectAccessReview", &spec).await
-}
-
-/// Whether the caller has a right. Anyone may ask this.
-async fn may_i(cluster: &Cluster, right: &Value) -> Answer<bool> {
-    review(cluster, "SelfSubjectAccessReview", &json!({"resourceAttributes": right})).await
+    cluster.allows(json!({"user": username(subject), "groups": groups, "resourceAttributes": right})).await
 }
 
 /// Whether the caller may act as anyone, and is not doing so already.
 pub async fn may_impersonate(cluster: &Cluster) -> Answer<bool> {
-    let rights =
-        ["users", "groups", "serviceaccounts"].map(|resource| json!({"verb": "impersonate", "resource": resource}));
-    let answers = futures::future::try_join_all(rights.iter().map(|right| may_i(cluster, right))).await?;
+    let may = |resource| cluster.allows(json!({"resourceAttributes": {"verb": "impersonate", "resource": resource}}));
+    let answers = futures::future::try_join_all(["users", "groups", "serviceaccounts"].map(may)).await?;
     Ok(!answers.contains(&false) && cluster.config().auth_info.impersonate.is_none())
 }
 
 /// Whether the label is meant for the caller, so that a refusal is a fault.
 pub async fn may_request(cluster: &Cluster, pool: &Pool, label: &Label) -> Answer<bool> {
-    Ok(may_use(cluster.whoami().await?, pool, label) || may_i(cluster, &administer(pool)).await?)
-}
-
-async fn review(cluster: &Cluster, kind: &str, spec: &Value) -> Answer<bool> {
-    let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": kind, "spec": spec});
-    Ok(cluster.create(&Url::collection_of(&review), &review).await?["status"]["allowed"] == true)
+    Ok(may_use(cluster.whoami().await?, pool, label)
+        || cluster.allows(json!({"resourceAttributes": administer(pool)})).await?)
 }

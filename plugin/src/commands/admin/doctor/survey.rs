@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use futures::{StreamExt, future::try_join_all, stream};
+use futures::future::try_join_all;
 use nodepool::{api::Pool, json::Json, keys};
 
 use super::{
     history::History,
-    report::{Finding, Report, is_forbidden, some_of},
+    report::{CheckReport, Finding, is_forbidden, some_of},
 };
 use crate::{
     cluster::{Answer, Cluster, Url},
-    nodes::{CONCURRENCY, Handle, Site, Source},
+    nodes::{ClusterPools, Handle, Source, concurrently},
 };
 
 /// A churning pool has tens of thousands of Events, and these are enough to show it.
@@ -30,20 +30,20 @@ pub struct Surveyed {
 }
 
 impl Survey {
-    pub async fn take(site: &Site) -> Self {
-        let pools = site.pools.iter().filter(|pool| pool.ready_condition().is_some() && !pool.is_deleting());
-        Self(stream::iter(pools).map(|pool| Surveyed::read(&site.cluster, pool)).buffered(CONCURRENCY).collect().await)
+    pub async fn take(here: &ClusterPools) -> Self {
+        let pools = here.pools.iter().filter(|pool| pool.ready_condition().is_some() && !pool.is_deleting());
+        Self(concurrently(pools.map(|pool| Surveyed::read(&here.cluster, pool))).await)
     }
 
     /// Checks each pool, as far as the caller may. `well` is what to say if nothing is found.
-    pub async fn each(&self, well: &str, look: impl AsyncFn(&Surveyed, &mut Report) -> Result<()>) -> Report {
-        let looks = stream::iter(&self.0).map(async |it| {
-            let mut report = Report::default();
+    pub async fn each(&self, well: &str, look: impl AsyncFn(&Surveyed, &mut CheckReport) -> Result<()>) -> CheckReport {
+        let looks = self.0.iter().map(async |it| {
+            let mut report = CheckReport::default();
             let outcome = look(it, &mut report).await;
             (it.pool.name(), report, outcome)
         });
-        let (mut all, mut closed) = (Report::default(), Vec::new());
-        for (pool, mut report, outcome) in looks.buffered(CONCURRENCY).collect::<Vec<_>>().await {
+        let (mut all, mut closed) = (CheckReport::default(), Vec::new());
+        for (pool, mut report, outcome) in concurrently(looks).await {
             match outcome {
                 Err(error) if is_forbidden(&error) => closed.push(pool),
                 Err(error) => report.stumble(&error.context(format!("in pool {pool:?}"))),

@@ -16,12 +16,12 @@ use nodepool::{
 use tokio::time::{Instant, timeout_at};
 
 use super::{
-    Report,
+    CheckReport,
     history::is_making_room,
     survey::{Survey, Surveyed},
 };
 use crate::{
-    cluster::{Change, Url},
+    cluster::{Update, Url},
     nodes::Source,
 };
 
@@ -34,8 +34,8 @@ const FIRST_LOSS: Duration = Duration::from_secs(3);
 const NEXT_LOSS: Duration = Duration::from_secs(6);
 const LONGEST_WATCH: Span = Span(15);
 
-pub async fn check(survey: &Survey) -> Report {
-    let look = async |it: &Surveyed, report: &mut Report| {
+pub async fn check(survey: &Survey) -> CheckReport {
+    let look = async |it: &Surveyed, report: &mut CheckReport| {
         let stocked: Vec<_> = it.pool.spec.labels.iter().filter(|label| label.min_ready > 0).collect();
         for (label, churn) in stocked.iter().zip(try_join_all(stocked.iter().map(|label| churn(it, label))).await?) {
             let Some(evidence) = churn else { continue };
@@ -100,9 +100,9 @@ async fn watch_losses(it: &Surveyed, label: &Label, enough: usize) -> Result<BTr
     let mut patience = Instant::now() + FIRST_LOSS;
     while lost.len() < enough {
         let (object, is_gone) = match timeout_at(patience.min(end), changes.try_next()).await {
-            Ok(Ok(Some(Change::Put(object)))) => (object, false),
-            Ok(Ok(Some(Change::Gone(object)))) => (object, true),
-            Ok(Ok(Some(Change::Reset(_)))) => continue,
+            Ok(Ok(Some(Update::Put(object)))) => (object, false),
+            Ok(Ok(Some(Update::Gone(object)))) => (object, true),
+            Ok(Ok(Some(Update::Reset(_)))) => continue,
             Ok(Err(error)) if !error.is_not_found() => return Err(error.into()),
             _ => break,
         };

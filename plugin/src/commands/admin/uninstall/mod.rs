@@ -12,17 +12,16 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use futures::{StreamExt, stream};
 use nodepool::Span;
 use steps::{Stage, Step};
-use survey::Survey;
+use survey::Remains;
 use tokio::time::{Instant, sleep};
 
 use super::manifests;
 use crate::{
     cluster::{Cluster, Flags},
     console::{self, Progress},
-    nodes::CONCURRENCY,
+    nodes::concurrently,
 };
 
 /// Time for every API server to see that admission is off, and for the last pod that it gated to be stored.
@@ -57,7 +56,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<()> {
         let cluster = Cluster::connect(flags)?;
-        let survey = Survey::take(&cluster, self.helm_hook).await.context("cannot see what is installed")?;
+        let survey = Remains::take(&cluster, self.helm_hook).await.context("cannot see what is installed")?;
         let steps = steps::of(&survey);
         if steps.is_empty() {
             return console::line(format!("nodepool is not installed at {}", cluster.server()));
@@ -81,7 +80,7 @@ impl Args {
         let deadline = Instant::now() + self.timeout.into();
         let (mut progress, mut refusals) = (Progress::default(), 0);
         loop {
-            let mut steps = match Survey::take(cluster, self.helm_hook).await {
+            let mut steps = match Remains::take(cluster, self.helm_hook).await {
                 Ok(survey) => steps::of(&survey),
                 Err(error) if Instant::now() > deadline => return Err(error.context(AGAIN)),
                 Err(error) => {
@@ -95,8 +94,7 @@ impl Args {
             progress.show(&first.text);
             let stage = first.stage;
             steps.retain(|step| step.stage == stage);
-            let calls = steps.iter().map(|step| step.carry_out(cluster));
-            let outcomes: Vec<_> = stream::iter(calls).buffered(CONCURRENCY).collect().await;
+            let outcomes = concurrently(steps.iter().map(|step| step.carry_out(cluster))).await;
             match outcomes.into_iter().find_map(Result::err) {
                 Some(error) if refusals == MAX_REFUSALS => return Err(error.context(AGAIN)),
                 Some(_) => refusals += 1,

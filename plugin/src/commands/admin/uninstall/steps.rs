@@ -10,7 +10,7 @@ use nodepool::{
 };
 use serde_json::{Value, json};
 
-use super::survey::{Home, Survey, is_switch};
+use super::survey::{PoolNamespace, Remains, is_switch};
 use crate::{
     cluster::{Cluster, Url},
     commands::admin::manifests::{is_deleting, name},
@@ -31,35 +31,36 @@ pub enum Stage {
     Wait,
 }
 
+/// One write or wait, and how it is told to the user.
 pub struct Step {
     pub stage: Stage,
     pub text: String,
     url: Url,
-    change: Change,
+    action: Action,
 }
 
-enum Change {
+enum Action {
     Delete { uid: String },
     Merge(Value),
     None,
 }
 
 impl Step {
-    fn new(stage: Stage, verb: &str, object: &Value, change: Change) -> Self {
+    fn new(stage: Stage, verb: &str, object: &Value, action: Action) -> Self {
         let place = object["metadata"]["namespace"].some_text().map(|it| format!("{it}/")).unwrap_or_default();
         let text = format!("{verb} {} {place}{}", object["kind"].text(), name(object));
-        Self { stage, text, url: Url::object(object), change }
+        Self { stage, text, url: Url::object(object), action }
     }
 
     /// `None` if that is under way.
     fn delete(stage: Stage, verb: &str, object: &Value) -> Option<Self> {
         let uid = object["metadata"]["uid"].text().to_owned();
-        (!is_deleting(object)).then(|| Self::new(stage, verb, object, Change::Delete { uid }))
+        (!is_deleting(object)).then(|| Self::new(stage, verb, object, Action::Delete { uid }))
     }
 
     fn merge(stage: Stage, verb: &str, object: &Value, mut patch: Value) -> Self {
         patch["metadata"]["resourceVersion"] = object["metadata"]["resourceVersion"].clone();
-        Self::new(stage, verb, object, Change::Merge(patch))
+        Self::new(stage, verb, object, Action::Merge(patch))
     }
 
     fn unfinalize(stage: Stage, object: &Value) -> Option<Self> {
@@ -70,15 +71,15 @@ impl Step {
     }
 
     fn wait(object: &Value) -> Option<Self> {
-        is_deleting(object).then(|| Self::new(Stage::Wait, "wait for the end of", object, Change::None))
+        is_deleting(object).then(|| Self::new(Stage::Wait, "wait for the end of", object, Action::None))
     }
 
     /// An object that has changed or gone since the survey is left for the next one.
     pub async fn carry_out(&self, cluster: &Cluster) -> Result<()> {
-        let outcome = match &self.change {
-            Change::Delete { uid } => cluster.delete(&self.url, Some(uid)).await.map(drop),
-            Change::Merge(patch) => cluster.merge(&self.url, patch).await.map(drop),
-            Change::None => Ok(()),
+        let outcome = match &self.action {
+            Action::Delete { uid } => cluster.delete(&self.url, Some(uid)).await.map(drop),
+            Action::Merge(patch) => cluster.merge(&self.url, patch).await.map(drop),
+            Action::None => Ok(()),
         };
         match outcome {
             Err(error) if matches!(error.code(), Some(404 | 409)) => Ok(()),
@@ -88,7 +89,7 @@ impl Step {
 }
 
 /// Sorted by stage.
-pub fn of(survey: &Survey) -> Vec<Step> {
+pub fn of(survey: &Remains) -> Vec<Step> {
     let mut steps = Vec::new();
     for pool in &survey.pools {
         steps.extend(Step::delete(Stage::Close, "delete", pool));
@@ -107,10 +108,10 @@ pub fn of(survey: &Survey) -> Vec<Step> {
             steps.extend(Step::wait(namespace));
         }
     }
-    for home in &survey.homes {
-        withdraw(home, &mut steps);
-        clear(home, &mut steps);
-        steps.extend(give_back(home));
+    for place in &survey.pool_namespaces {
+        withdraw(place, &mut steps);
+        clear(place, &mut steps);
+        steps.extend(give_back(place));
     }
     for object in survey.installed.iter().rev() {
         steps.extend(Step::delete(if is_switch(object) { Stage::Stop } else { Stage::Install }, "delete", object));
@@ -120,11 +121,11 @@ pub fn of(survey: &Survey) -> Vec<Step> {
     steps
 }
 
-fn withdraw(home: &Home, steps: &mut Vec<Step>) {
-    if let Some(patch) = home::restore_pod_security(&home.namespace) {
-        steps.push(Step::merge(Stage::Withdraw, "restore the Pod Security level of", &home.namespace, patch));
+fn withdraw(place: &PoolNamespace, steps: &mut Vec<Step>) {
+    if let Some(patch) = home::restore_pod_security(&place.namespace) {
+        steps.push(Step::merge(Stage::Withdraw, "restore the Pod Security level of", &place.namespace, patch));
     }
-    for object in &home.roles_and_bindings {
+    for object in &place.roles_and_bindings {
         let standing = Some(name(object)).filter(|_| object["kind"] == "RoleBinding");
         let stage = match standing {
             Some(name) if name == access::USERS.name || name == access::ADMINS.name => Stage::Withdraw,
@@ -137,15 +138,15 @@ fn withdraw(home: &Home, steps: &mut Vec<Step>) {
     }
 }
 
-fn is_leased(home: &Home, node: &Node) -> bool {
+fn is_leased(place: &PoolNamespace, node: &Node) -> bool {
     node.tenure != Tenure::Plain
         && node.pool_uid.is_some()
-        && (home.pool_uid.is_none() || home.pool_uid == node.pool_uid)
+        && (place.pool_uid.is_none() || place.pool_uid == node.pool_uid)
 }
 
-fn clear(home: &Home, steps: &mut Vec<Step>) {
-    for (node, object) in home.workloads.iter().filter(|(node, _)| !node.deleting) {
-        if is_leased(home, node) {
+fn clear(place: &PoolNamespace, steps: &mut Vec<Step>) {
+    for (node, object) in place.workloads.iter().filter(|(node, _)| !node.deleting) {
+        if is_leased(place, node) {
             steps.extend(Step::delete(Stage::Nodes, "end the leased node", object));
             continue;
         }
@@ -162,14 +163,14 @@ fn clear(home: &Home, steps: &mut Vec<Step>) {
 }
 
 /// As when its pool is deleted, only a namespace that the pool made, and that holds no workload of a user's own, goes.
-fn give_back(home: &Home) -> Option<Step> {
-    let namespace = &home.namespace;
+fn give_back(place: &PoolNamespace) -> Option<Step> {
+    let namespace = &place.namespace;
     let creator = namespace.annotation(keys::CREATED_BY);
-    let inhabited = home.workloads.iter().any(|(node, object)| {
-        let is_ours = is_leased(home, node) || object.label(keys::NODE).is_some();
+    let inhabited = place.workloads.iter().any(|(node, object)| {
+        let is_ours = is_leased(place, node) || object.label(keys::NODE).is_some();
         !is_ours && home::is_inhabited_by(node)
     });
-    if creator.is_some() && creator == home.pool_uid.as_deref() && !inhabited {
+    if creator.is_some() && creator == place.pool_uid.as_deref() && !inhabited {
         return Step::delete(Stage::Namespaces, "empty and delete", namespace);
     }
     let mut patch = json!({"metadata": {"labels": {keys::POOL: null}, "annotations": {keys::CREATED_BY: null}}});

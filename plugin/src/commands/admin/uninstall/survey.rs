@@ -2,27 +2,27 @@
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
-use nodepool::{json::Json, keys, kinds::Kind, node::Node, object};
+use nodepool::{json::Json, keys, kinds::Kind, node::Node};
 use serde_json::{Value, json};
 
 use crate::{
     cluster::{Answer, Cluster, Url},
-    commands::admin::manifests::{self, NAMESPACE, RBAC, WEBHOOK, find, find_all, is_deleting, name},
+    commands::admin::manifests::{self, NAMESPACE, RBAC, WEBHOOK, is_deleting, name},
     nodes::CONCURRENCY,
 };
 
-/// Every object has its `apiVersion` and `kind`.
-pub struct Survey {
+/// What is left to remove. Every object has its `apiVersion` and `kind`.
+pub struct Remains {
     /// The install's own objects.
     pub installed: Vec<Value>,
     pub pools: Vec<Value>,
     pub sandboxes: Vec<Value>,
     pub namespaces: Vec<Value>,
-    pub homes: Vec<Home>,
+    pub pool_namespaces: Vec<PoolNamespace>,
 }
 
 /// A namespace that is a pool's, or was left as one.
-pub struct Home {
+pub struct PoolNamespace {
     pub namespace: Value,
     pub pool_uid: Option<String>,
     pub workloads: Vec<(Node, Value)>,
@@ -37,36 +37,36 @@ pub fn is_switch(object: &Value) -> bool {
     }
 }
 
-impl Survey {
+impl Remains {
     pub async fn take(cluster: &Cluster, only_switches: bool) -> Result<Self> {
         let mut wanted = manifests::all()?;
         wanted.retain(|object| !only_switches || is_switch(object));
         let mut urls: Vec<_> = wanted.iter().map(Url::object).collect();
         urls.extend([manifests::lease(), Url::core("Secret", NAMESPACE).join("nodepool-webhook-tls")]);
         let found: Vec<_> =
-            stream::iter(&urls).map(|url| find(cluster, url)).buffered(CONCURRENCY).try_collect().await?;
+            stream::iter(&urls).map(|url| cluster.get_if_any(url)).buffered(CONCURRENCY).try_collect().await?;
 
         let pools = list(cluster, keys::API_VERSION, "Pool", None).await?;
         let namespaces = list(cluster, "v1", "Namespace", None).await?;
-        let homes = namespaces.iter().filter_map(|namespace| {
-            let pool = pools.iter().find(|pool| is_home_of(pool, namespace));
+        let pool_namespaces = namespaces.iter().filter_map(|namespace| {
+            let pool = pools.iter().find(|pool| is_namespace_of(pool, namespace));
             let marked = namespace.label(keys::POOL).or(namespace.annotation(keys::POD_SECURITY_WAS)).is_some();
-            let is_home = (pool.is_some() || marked) && namespace.label(keys::SANDBOX).is_none();
-            (is_home && !is_deleting(namespace)).then(|| Home::read(cluster, namespace, pool))
+            let is_ours = (pool.is_some() || marked) && namespace.label(keys::SANDBOX).is_none();
+            (is_ours && !is_deleting(namespace)).then(|| PoolNamespace::read(cluster, namespace, pool))
         });
-        let homes = stream::iter(homes).buffered(CONCURRENCY).try_collect().await?;
+        let pool_namespaces = stream::iter(pool_namespaces).buffered(CONCURRENCY).try_collect().await?;
         let sandboxes = list(cluster, keys::API_VERSION, Kind::Sandbox.name(), None).await?;
-        Ok(Self { installed: found.into_iter().flatten().collect(), pools, sandboxes, namespaces, homes })
+        Ok(Self { installed: found.into_iter().flatten().collect(), pools, sandboxes, namespaces, pool_namespaces })
     }
 }
 
 /// A namespace with no label may be one that the keeper was half done with.
-fn is_home_of(pool: &Value, namespace: &Value) -> bool {
+fn is_namespace_of(pool: &Value, namespace: &Value) -> bool {
     pool["spec"]["namespace"].some_text().unwrap_or(name(pool)) == name(namespace)
         && namespace.label(keys::POOL).is_none_or(|owner| owner == name(pool))
 }
 
-impl Home {
+impl PoolNamespace {
     async fn read(cluster: &Cluster, namespace: &Value, pool: Option<&Value>) -> Answer<Self> {
         let here = Some(name(namespace));
         let mut workloads = Vec::new();
@@ -82,7 +82,7 @@ impl Home {
 }
 
 async fn list(cluster: &Cluster, api_version: &str, kind: &str, namespace: Option<&str>) -> Answer<Vec<Value>> {
-    let mut objects = find_all(cluster, &Url::of(&object::resource(api_version, kind), namespace)).await?;
+    let mut objects = cluster.list_if_served(&Url::of(api_version, kind, namespace)).await?;
     for object in &mut objects {
         (object["apiVersion"], object["kind"]) = (json!(api_version), json!(kind));
     }
