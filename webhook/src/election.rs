@@ -2,25 +2,26 @@
 
 use std::{
     pin::pin,
-    sync::Arc,
     time::{Duration, Instant},
 };
 
 use futures::StreamExt;
 use jiff::Timestamp;
-use nodepool::json::Json;
+use k8s_openapi::{
+    api::coordination::v1::{Lease, LeaseSpec},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+};
+use kube::core::ApiResource;
+use nodepool::access;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
 use tokio::time::{sleep, timeout, timeout_at};
 use tracing::{info, warn};
 
 use crate::{
-    Replica,
-    api::{Error, Path, Result, Tolerate},
-    keeper,
+    api::{Error, Result},
+    replica::Replica,
 };
 
-const API_VERSION: &str = "coordination.k8s.io/v1";
 const NAME: &str = "nodepool-keeper";
 /// Others take the Lease once it has not changed for this long.
 const LEASE: Duration = Duration::from_secs(15);
@@ -35,22 +36,23 @@ pub struct Term {
 }
 
 impl Term {
+    /// Whether nobody else can be the keeper yet.
     pub fn is_current(&self) -> bool {
         Instant::now() < *self.ends.lock()
     }
 }
 
-/// Campaigns, and keeps when elected, until the replica leaves.
-pub async fn run(replica: &Arc<Replica>) {
+/// Campaigns, and runs `keep` when elected, until the replica leaves.
+pub async fn run(replica: &Replica, keep: impl AsyncFn(&Term)) {
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "nodepool-webhook".into());
     let identity = format!("{host}_{:08x}", rand::random::<u32>());
     while let Some((mut lease, won)) = replica.leaving.run_until_cancelled(campaign(replica, &identity)).await {
-        let term =
-            Term { epoch: format!("{}-{identity}", lease["spec"]["leaseTransitions"]), ends: Mutex::new(won + TERM) };
+        let transitions = spec(&mut lease).lease_transitions.unwrap_or(0);
+        let term = Term { epoch: format!("{transitions}-{identity}"), ends: Mutex::new(won + TERM) };
         info!(epoch = term.epoch, "elected keeper");
         replica.metrics.keeper.set(1);
         tokio::select! {
-            () = keeper::run(replica, &term) => {}
+            () = keep(&term) => {}
             () = renew(replica, &term, &mut lease) => {}
             () = replica.leaving.cancelled() => {}
         }
@@ -61,14 +63,14 @@ pub async fn run(replica: &Arc<Replica>) {
     }
 }
 
-fn path(replica: &Replica) -> Path {
-    Path::all(API_VERSION, "Lease", &replica.options.namespace).join(NAME)
+fn spec(lease: &mut Lease) -> &mut LeaseSpec {
+    lease.spec.get_or_insert_default()
 }
 
 /// Returns the Lease, and when the write that won it began.
-async fn campaign(replica: &Replica, identity: &str) -> (Value, Instant) {
-    let mut changes = pin!(replica.api.changes(API_VERSION, "Lease", &replica.options.namespace, NAME));
-    let mut last_change = (Value::Null, Instant::now());
+async fn campaign(replica: &Replica, identity: &str) -> (Lease, Instant) {
+    let mut changes = pin!(replica.api.changes(&ApiResource::erase::<Lease>(&()), &replica.options.namespace, NAME));
+    let mut last_change = (None, Instant::now());
     loop {
         match try_to_take(replica, identity, &mut last_change).await {
             Ok(Some(won)) => return won,
@@ -82,29 +84,29 @@ async fn campaign(replica: &Replica, identity: &str) -> (Value, Instant) {
 async fn try_to_take(
     replica: &Replica,
     identity: &str,
-    last_change: &mut (Value, Instant),
-) -> Result<Option<(Value, Instant)>> {
-    let found = replica.api.get(&path(replica)).await.or_absent()?;
-    let metadata = json!({"name": NAME, "namespace": replica.options.namespace});
+    last_change: &mut (Option<String>, Instant),
+) -> Result<Option<(Lease, Instant)>> {
+    let found = replica.api.find::<Lease>(&replica.options.namespace, NAME).await?;
     let mut lease =
-        found.clone().unwrap_or_else(|| json!({"apiVersion": API_VERSION, "kind": "Lease", "metadata": metadata}));
+        found.clone().unwrap_or(Lease { metadata: access::named(NAME, &replica.options.namespace), spec: None });
     // A Lease that someone deleted may still have a keeper, which is waited out like any other.
-    let vanished = found.is_none() && !last_change.0.is_null();
-    if !vanished && lease["metadata"]["resourceVersion"] != last_change.0 {
-        *last_change = (lease["metadata"]["resourceVersion"].clone(), Instant::now());
+    let vanished = found.is_none() && last_change.0.is_some();
+    if !vanished && lease.metadata.resource_version != last_change.0 {
+        *last_change = (lease.metadata.resource_version.clone(), Instant::now());
     }
-    let holder = lease["spec"]["holderIdentity"].text();
+    let old = lease.spec.take().unwrap_or_default();
+    let holder = old.holder_identity.unwrap_or_default();
     let free = (holder.is_empty() && !vanished) || holder == identity || last_change.1.elapsed() > LEASE;
     if !free || replica.caches.problem().is_some() {
         return Ok(None);
     }
-    let transitions = lease["spec"]["leaseTransitions"].as_i64().unwrap_or(0) + 1;
-    lease["spec"] = json!({
-        "holderIdentity": identity,
-        "leaseDurationSeconds": LEASE.as_secs(),
-        "leaseTransitions": transitions,
-        "acquireTime": micro_time(),
-        "renewTime": micro_time(),
+    lease.spec = Some(LeaseSpec {
+        holder_identity: Some(identity.into()),
+        lease_duration_seconds: LEASE.as_secs().try_into().ok(),
+        lease_transitions: Some(old.lease_transitions.unwrap_or(0).saturating_add(1)),
+        acquire_time: Some(MicroTime(Timestamp::now())),
+        renew_time: Some(MicroTime(Timestamp::now())),
+        ..LeaseSpec::default()
     });
     let began = Instant::now();
     let lease = if found.is_some() { replica.api.replace(&lease).await? } else { replica.api.create(&lease).await? };
@@ -112,11 +114,11 @@ async fn try_to_take(
 }
 
 /// Returns when the term is over.
-async fn renew(replica: &Replica, term: &Term, lease: &mut Value) {
+async fn renew(replica: &Replica, term: &Term, lease: &mut Lease) {
     loop {
         sleep(RENEW_EVERY).await;
         let (began, ends) = (Instant::now(), *term.ends.lock());
-        lease["spec"]["renewTime"] = micro_time();
+        spec(lease).renew_time = Some(MicroTime(Timestamp::now()));
         match timeout_at(ends.into(), replica.api.replace(lease)).await {
             // A term that has lapsed, even for a moment, stays over: only a new one lists afresh and fences.
             _ if !term.is_current() => return,
@@ -129,17 +131,11 @@ async fn renew(replica: &Replica, term: &Term, lease: &mut Value) {
 
 async fn release(replica: &Replica, identity: &str) {
     // A renewal that was cut short may land between the read and the write.
-    while let Ok(mut lease) = replica.api.get(&path(replica)).await {
-        if lease["spec"]["holderIdentity"] != identity {
-            return;
-        }
-        lease["spec"]["holderIdentity"] = "".into();
-        if !matches!(replica.api.replace(&lease).await, Err(Error::Conflict(_))) {
+    while let Ok(Some(mut lease)) = replica.api.find(&replica.options.namespace, NAME).await {
+        let holder = spec(&mut lease).holder_identity.replace(String::new());
+        if holder.as_deref() != Some(identity) || !matches!(replica.api.replace(&lease).await, Err(Error::Conflict(_)))
+        {
             return;
         }
     }
-}
-
-fn micro_time() -> Value {
-    format!("{:.6}", Timestamp::now()).into()
 }

@@ -6,7 +6,15 @@
 //!      +--------writes-------- keeper (plan)         only the replica that holds the Lease
 //! ```
 //!
-//! `tls` keeps the serving certificate, `election` the Lease, and `status` answers probes and scrapes.
+//! Each module uses only those above it:
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | [`options`], [`metrics`], [`api`] | The command line, what is counted, and calls to an API server |
+//! | [`caches`], [`tls`] | The watches, and the serving certificate |
+//! | [`replica`] | One of each of those, shared by every task |
+//! | [`serve`], [`election`] | Reviews, probes and scrapes, and the Lease |
+//! | [`keeper`] | Carrying out the plan, with one interface for provisioning a kind |
 
 mod api;
 mod caches;
@@ -14,6 +22,7 @@ mod election;
 mod keeper;
 mod metrics;
 mod options;
+mod replica;
 mod serve;
 mod tls;
 
@@ -28,6 +37,7 @@ use anyhow::Context;
 use clap::Parser;
 use nodepool::catalog::{Accounts, Catalog};
 use options::{LogFormat, Options};
+use replica::Replica;
 use tokio::{
     runtime,
     signal::unix::{SignalKind, signal},
@@ -42,19 +52,6 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A review takes microseconds, so more threads would only cost memory.
 const MAX_THREADS: usize = 4;
-
-/// What every task of a replica shares.
-pub struct Replica {
-    pub api: api::Api,
-    pub caches: caches::Caches,
-    pub metrics: metrics::Metrics,
-    pub identity: Arc<tls::Identity>,
-    /// Cancelled on the first signal: the replica gives up the Lease and stops being ready, but goes on answering.
-    pub leaving: CancellationToken,
-    /// One thread, so that large reviews hold up no small one, and take the same memory in turn.
-    pub large_reviews: runtime::Handle,
-    pub options: Options,
-}
 
 fn main() -> ExitCode {
     let options = Options::parse();
@@ -73,13 +70,6 @@ fn start(options: Options) -> anyhow::Result<()> {
     let main = runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
     let side = runtime::Builder::new_current_thread().max_blocking_threads(1).build()?;
     main.context("starting the runtime")?.block_on(run(options, side.handle().clone()))
-}
-
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, but needs no C toolchain beyond cc")]
-fn crypto() -> rustls::crypto::CryptoProvider {
-    use rustls::crypto::ring::{default_provider, kx_group};
-    // If it has P-384, rustls insists on it: one more round trip, and over half of our CPU in a burst of connections.
-    rustls::crypto::CryptoProvider { kx_groups: vec![kx_group::X25519, kx_group::SECP256R1], ..default_provider() }
 }
 
 fn start_logging(options: &Options) {
@@ -104,8 +94,8 @@ async fn run(options: Options, large_reviews: runtime::Handle) -> anyhow::Result
     catalog.instancetypes = Some(std::collections::BTreeMap::new());
     catalog.host_addresses = host_addresses(&config);
     let replica = Arc::new(Replica {
-        api: api::Api::new(config)?,
-        caches: caches::Caches::new(catalog),
+        api: api::Api::new(config).context("building the client")?,
+        caches: Arc::new(caches::Caches::new(catalog)),
         metrics: metrics::Metrics::new(),
         identity: Arc::default(),
         leaving: CancellationToken::new(),
@@ -115,8 +105,8 @@ async fn run(options: Options, large_reviews: runtime::Handle) -> anyhow::Result
     info!(version = env!("CARGO_PKG_VERSION"), "starting");
 
     let closing = CancellationToken::new();
-    tokio::spawn(caches::run(Arc::clone(&replica)));
-    tokio::spawn(tls::run(Arc::clone(&replica)));
+    tokio::spawn(caches::run(replica.api.clone(), Arc::clone(&replica.caches)));
+    tokio::spawn(tls::run(replica.api.clone(), replica.options.clone(), Arc::clone(&replica.identity)));
     tokio::spawn(serve::status::run(Arc::clone(&replica), probes));
     let server = tokio::spawn(serve::run(Arc::clone(&replica), reviews, closing.clone()));
     let signals = async {
@@ -127,7 +117,7 @@ async fn run(options: Options, large_reviews: runtime::Handle) -> anyhow::Result
     };
     let life = async {
         // On this thread, so that a long plan never holds up a review.
-        election::run(&replica).await;
+        election::run(&replica, async |term| keeper::run(&replica, term).await).await;
         // The Service goes on sending reviews until every API server has heard that we are leaving.
         tokio::time::sleep(Duration::from(replica.options.drain)).await;
         closing.cancel();

@@ -21,6 +21,7 @@ type Names = Vec<(&'static str, String)>;
 type Gauges = Family<Names, Gauge<f64, AtomicU64>>;
 type Histograms<Labels> = Family<Labels, Histogram, fn() -> Histogram>;
 
+/// Every metric. [`Metrics::new`] says what each one means.
 pub struct Metrics {
     registry: Mutex<Registry>,
     pub admissions: Family<Words<2>, Counter>,
@@ -42,65 +43,53 @@ pub struct Metrics {
     limit: Gauges,
 }
 
-fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    add_as(registry, name, help, M::default())
+}
+
+fn add_as<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
     registry.register(name, help, metric.clone());
     metric
 }
 
 impl Metrics {
+    /// Registers them all, at zero.
     pub fn new() -> Self {
         let mut registry = Registry::with_prefix("nodepool");
-        registry.register(
-            "build",
-            "The version that this replica runs",
-            Info::new([("version", env!("CARGO_PKG_VERSION"))]),
-        );
+        let version = Info::new([("version", env!("CARGO_PKG_VERSION"))]);
+        registry.register("build", "The version that this replica runs", version);
         let r = &mut registry;
         let quick: fn() -> Histogram = || Histogram::new(exponential_buckets(0.000_025, 2.0, 16));
-        let slow: fn() -> Histogram = || Histogram::new(exponential_buckets(1.0, 2.0, 14));
+        let reviews = Histograms::new_with_constructor(quick);
+        let waits = Histograms::new_with_constructor(|| Histogram::new(exponential_buckets(1.0, 2.0, 14)));
         Self {
-            admissions: add(r, "admissions", "Reviews answered, by stage and verdict", Family::default()),
-            denials: add(r, "denials", "Denied reviews, by each rule that they broke", Family::default()),
-            admission_seconds: add(
-                r,
-                "admission_duration_seconds",
-                "Time to decide a review",
-                Family::new_with_constructor(quick),
-            ),
-            keeper: add(r, "keeper", "1 on the replica that is the keeper", Gauge::default()),
-            plan_seconds: add(r, "plan_duration_seconds", "Time to make one plan", quick()),
-            actions: add(r, "keeper_actions", "The keeper's actions, by outcome", Family::default()),
-            queue_wait_seconds: add(
+            admissions: add(r, "admissions", "Reviews answered, by stage and verdict"),
+            denials: add(r, "denials", "Denied reviews, by each rule that they broke"),
+            admission_seconds: add_as(r, "admission_duration_seconds", "Time to decide a review", reviews),
+            keeper: add(r, "keeper", "1 on the replica that is the keeper"),
+            plan_seconds: add_as(r, "plan_duration_seconds", "Time to make one plan", quick()),
+            actions: add(r, "keeper_actions", "The keeper's actions, by outcome"),
+            queue_wait_seconds: add_as(
                 r,
                 "queue_wait_seconds",
                 "Time from a workload's arrival until it is let in",
-                Family::new_with_constructor(slow),
+                waits,
             ),
-            launches: add(r, "launches", "Leased and warm nodes that became ready or failed to", Family::default()),
-            warm_hits: add(r, "warm_hits", "Warm nodes handed over", Family::default()),
-            leaks_swept: add(r, "leaks_swept", "Namespaces deleted because their sandbox was gone", Counter::default()),
-            cache_age_seconds: add(
-                r,
-                "cache_age_seconds",
-                "How long the worst watch has been broken; 0 when all work",
-                Gauge::default(),
-            ),
-            certificate_expiry: add(
-                r,
-                "certificate_expiry_timestamp_seconds",
-                "When the serving certificate expires",
-                Gauge::default(),
-            ),
-            nodes: add(r, "nodes", "Workloads, by pool and state", Family::default()),
-            queue_depth: add(r, "queue_depth", "Requests that wait, by pool", Family::default()),
-            ready: add(r, "pool_ready", "1 if the pool's users can request nodes", Family::default()),
-            usage: add(r, "usage", "What is in use of a pool or a quota, by resource", Family::default()),
-            limit: add(r, "limit", "The limit of a pool or a shared quota, by resource", Family::default()),
+            launches: add(r, "launches", "Leased and warm nodes that became ready or failed to"),
+            warm_hits: add(r, "warm_hits", "Warm nodes handed over"),
+            leaks_swept: add(r, "leaks_swept", "Namespaces deleted because their sandbox was gone"),
+            cache_age_seconds: add(r, "cache_age_seconds", "How long the worst watch has been broken; 0 when all work"),
+            certificate_expiry: add(r, "certificate_expiry_timestamp_seconds", "When the serving certificate expires"),
+            nodes: add(r, "nodes", "Workloads, by pool and state"),
+            queue_depth: add(r, "queue_depth", "Requests that wait, by pool"),
+            ready: add(r, "pool_ready", "1 if the pool's users can request nodes"),
+            usage: add(r, "usage", "What is in use of a pool or a quota, by resource"),
+            limit: add(r, "limit", "The limit of a pool or a shared quota, by resource"),
             registry: Mutex::new(registry),
         }
     }
 
-    /// Only the keeper reports on pools, so that sums over replicas are right.
+    /// The metrics as text. Only the keeper reports on pools, so that sums over replicas are right.
     pub fn scrape(&self, snapshot: &Snapshot) -> String {
         let registry = self.registry.lock();
         for gauges in [&self.nodes, &self.queue_depth, &self.ready, &self.usage, &self.limit] {
@@ -128,12 +117,8 @@ impl Metrics {
             self.measure_limit("pool", pool.name(), &pool.status.used, Some(&pool.spec.limits));
         }
         for (name, quota) in &snapshot.catalog.quotas {
-            self.measure_limit(
-                "quota",
-                name,
-                &quota.status.used,
-                Some(&quota.spec.limits).filter(|_| !quota.spec.per_user),
-            );
+            let shared = Some(&quota.spec.limits).filter(|_| !quota.spec.per_user);
+            self.measure_limit("quota", name, &quota.status.used, shared);
         }
     }
 

@@ -7,7 +7,7 @@ use nodepool::{Span, catalog::Accounts};
 use tracing::level_filters::LevelFilter;
 
 /// The nodepool admission webhook and keeper.
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 #[command(version)]
 pub struct Options {
     /// Where to answer admission reviews, over TLS. [::] means IPv6 and IPv4, or whichever there is.
@@ -44,6 +44,7 @@ pub struct Options {
     pub log_level: LevelFilter,
 }
 
+/// How the log is written.
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub enum LogFormat {
     #[default]

@@ -1,34 +1,31 @@
-//! Calls to an API server, in raw JSON: with a deadline, never retried behind the caller's back, and with errors that
-//! say whether a write may have happened.
+//! Calls to an API server: with a deadline, never retried behind the caller's back, and with errors that say whether a
+//! write may have happened. `kube` builds the requests. What belongs to users stays raw JSON.
 
 mod transport;
 
 use std::time::Duration;
 
-use anyhow::Context;
 use futures::{Stream, StreamExt};
-use http::{Method, Request, header};
-use http_body_util::{BodyExt, Limited};
+use k8s_openapi::api::core::v1::Secret;
 use kube::{
     Client,
-    core::ApiResource,
+    api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
+    core::{ApiResource, ObjectMeta, Request, Resource, Status},
     runtime::watcher::{self, Event},
 };
 use nodepool::{
-    json::Json,
-    keeper::Outcome,
+    json::{Json, to_text, to_value},
+    kinds::Kind,
     node::Node,
     object::{self, Object},
 };
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
+use transport::{WATCH_SECONDS, send};
 
-const DEADLINE: Duration = Duration::from_secs(15);
-/// The server ends a watch after this long, and we start it again, so a connection that is silent for longer is dead.
-const WATCH_SECONDS: u32 = 20;
-/// Also bounds what a cluster node's own API server, which its holder controls, can make us read.
-const MAX_RESPONSE: usize = 4 << 20;
 const MANAGER: &str = "nodepool";
 
+/// Why a call, or the work that it was part of, failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
@@ -37,153 +34,130 @@ pub enum Error {
     #[error("{0}")]
     Conflict(String),
     /// The server answered that it did not do it.
-    #[error("{message}")]
-    Refused { code: u16, message: String },
+    #[error("{}", .0.message)]
+    Refused(Box<Status>),
     /// No answer, or one that leaves it open.
     #[error("{0}")]
     Unknown(String),
+    /// Ours: something else must happen first.
+    #[error("{0}")]
+    NotYet(String),
     /// Ours: the work cannot succeed, however often it is tried.
     #[error("{0}")]
     Hopeless(String),
 }
 
-pub type Result<T = Value> = std::result::Result<T, Error>;
+/// The outcome of a call.
+pub type Result<T = ()> = std::result::Result<T, Error>;
 
-impl Error {
-    /// Ours: something else must happen first.
-    pub fn not_yet(message: impl Into<String>) -> Self {
-        Self::Refused { code: 0, message: message.into() }
-    }
-}
-
-pub trait Tolerate {
+/// Turns an error that the caller expects into `None`.
+pub trait Tolerate<T> {
     /// `None` for an object that does not exist.
-    fn or_absent(self) -> Result<Option<Value>>;
+    fn or_absent(self) -> Result<Option<T>>;
     /// `None` for an object that exists already.
-    fn or_present(self) -> Result<Option<Value>>;
+    fn or_present(self) -> Result<Option<T>>;
 }
 
-impl Tolerate for Result {
-    fn or_absent(self) -> Result<Option<Value>> {
+impl<T> Tolerate<T> for Result<T> {
+    fn or_absent(self) -> Result<Option<T>> {
         if let Err(Error::NotFound(_)) = self { Ok(None) } else { self.map(Some) }
     }
 
-    fn or_present(self) -> Result<Option<Value>> {
+    fn or_present(self) -> Result<Option<T>> {
         if let Err(Error::Conflict(_)) = self { Ok(None) } else { self.map(Some) }
     }
 }
 
-impl From<Error> for Outcome {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::NotFound(message) | Error::Conflict(message) | Error::Refused { message, .. } => {
-                Self::Refused(message)
-            }
-            Error::Unknown(message) => Self::Unknown(message),
-            Error::Hopeless(message) => Self::Hopeless(message),
-        }
-    }
-}
-
-/// The URL path of a collection, an object or a subresource.
-#[derive(Clone)]
-pub struct Path(String);
-
-impl Path {
-    /// An empty `namespace` is the whole cluster.
-    pub fn all(api_version: &str, kind: &str, namespace: &str) -> Self {
-        let root = if api_version.contains('/') { "apis" } else { "api" };
-        let scope = if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
-        Self(format!("/{root}/{api_version}{scope}/{}", object::resource(api_version, kind).plural))
-    }
-
-    pub fn version() -> Self {
-        Self("/version".into())
-    }
-
-    pub fn core(kind: &str, namespace: &str, name: &str) -> Self {
-        Self::all("v1", kind, namespace).join(name)
-    }
-
-    pub fn node(node: &Node) -> Self {
-        Self::all(node.kind().api_version(), node.kind().name(), &node.namespace).join(&node.id)
-    }
-
-    pub fn of(object: &Value) -> Self {
-        Self::beside(object).join(object["metadata"]["name"].text())
-    }
-
-    fn beside(object: &Value) -> Self {
-        Self::all(object["apiVersion"].text(), object["kind"].text(), object["metadata"]["namespace"].text())
-    }
-
-    pub fn join(&self, name: &str) -> Self {
-        Self(format!("{}/{name}", self.0))
-    }
-
-    /// `value` is made of names and selector syntax, which need no escaping in a query.
-    pub fn with(&self, key: &str, value: &str) -> Self {
-        Self(format!("{}{}{key}={value}", self.0, if self.0.contains('?') { '&' } else { '?' }))
-    }
-}
-
+/// One API server.
 #[derive(Clone)]
 pub struct Api(Client);
 
+/// One object on an API server, which may not exist.
+pub struct Remote<'a> {
+    client: &'a Client,
+    collection: Request,
+    name: String,
+}
+
+/// The requests for a kind's objects in a namespace, or with none in the whole cluster.
+fn collection(api_version: &str, kind: &str, namespace: &str) -> Request {
+    Request::new(Object::url_path(&object::resource(api_version, kind), Some(namespace).filter(|it| !it.is_empty())))
+}
+
+fn post_params(dry_run: bool) -> PostParams {
+    PostParams { dry_run, field_manager: Some(MANAGER.into()) }
+}
+
 impl Api {
-    pub fn new(mut config: kube::Config) -> anyhow::Result<Self> {
-        config.default_retry = false;
-        config.connect_timeout = Some(Duration::from_secs(5));
-        config.read_timeout = Some(Duration::from_secs(u64::from(WATCH_SECONDS) + 10));
-        config.headers.push((header::USER_AGENT, concat!("nodepool-webhook/", env!("CARGO_PKG_VERSION")).parse()?));
-        Ok(Self(transport::connect(config).context("building the client")?))
+    /// A client of the server that `config` names. It connects at its first call.
+    pub fn new(config: kube::Config) -> anyhow::Result<Self> {
+        transport::connect(config).map(Self)
     }
 
-    pub async fn get(&self, path: &Path) -> Result {
-        self.call(Method::GET, path, "", None).await
+    /// An object of any kind. One that has no namespace takes an empty one.
+    pub fn object(&self, api_version: &str, kind: &str, namespace: &str, name: &str) -> Remote<'_> {
+        Remote { client: &self.0, collection: collection(api_version, kind, namespace), name: name.into() }
     }
 
-    pub async fn create(&self, object: &Value) -> Result {
-        self.post(&Path::beside(object), object).await
+    /// An object of the core group.
+    pub fn core(&self, kind: &str, namespace: &str, name: &str) -> Remote<'_> {
+        self.object("v1", kind, namespace, name)
     }
 
-    pub async fn post(&self, path: &Path, body: &Value) -> Result {
-        self.call(Method::POST, &path.with("fieldManager", MANAGER), "application/json", Some(body)).await
+    /// The object of a node.
+    pub fn node(&self, node: &Node) -> Remote<'_> {
+        self.object(node.kind().api_version(), node.kind().name(), &node.namespace, &node.id)
+    }
+
+    /// The object that a manifest names.
+    pub fn at(&self, manifest: &Value) -> Remote<'_> {
+        let [namespace, name] = ["namespace", "name"].map(|field| manifest["metadata"][field].text());
+        self.object(manifest["apiVersion"].text(), manifest["kind"].text(), namespace, name)
+    }
+
+    /// Reads an object as its own type, if it exists.
+    pub async fn find<K: k8s_openapi::Resource + DeserializeOwned>(
+        &self,
+        place: &str,
+        name: &str,
+    ) -> Result<Option<K>> {
+        send(&self.0, collection(K::API_VERSION, K::KIND, place).get(name, &GetParams::default())).await.or_absent()
+    }
+
+    /// One page of a kind's objects.
+    pub async fn list(&self, api_version: &str, kind: &str, namespace: &str, params: ListParams) -> Result<Value> {
+        send(&self.0, collection(api_version, kind, namespace).list(&params)).await
+    }
+
+    /// One page of a namespace's pods, VMs or sandboxes.
+    pub async fn workloads(&self, kind: Kind, namespace: &str, params: ListParams) -> Result<Value> {
+        self.list(kind.api_version(), kind.name(), namespace, params).await
+    }
+
+    /// The server's version.
+    pub async fn version(&self) -> Result<Value> {
+        send(&self.0, Request::new("").get("version", &GetParams::default())).await
+    }
+
+    /// Creates an object, and returns it as it is stored.
+    pub async fn create<K: Serialize + DeserializeOwned>(&self, object: &K) -> Result<K> {
+        send(&self.0, self.at(&to_value(object)).collection.create(&post_params(false), to_text(object).into())).await
+    }
+
+    /// Puts an object through admission, and stores nothing.
+    pub async fn dry_run(&self, object: &Value) -> Result<Value> {
+        send(&self.0, self.at(object).collection.create(&post_params(true), to_text(object).into())).await
     }
 
     /// Creates the object, or makes our fields of it what `object` says.
-    pub async fn apply(&self, object: &Value) -> Result {
-        let path = Path::of(object).with("fieldManager", MANAGER).with("force", "true");
-        self.call(Method::PATCH, &path, "application/apply-patch+yaml", Some(object)).await
+    pub async fn apply(&self, object: &Value) -> Result<Value> {
+        self.at(object).patch(Patch::Apply(object)).await
     }
 
     /// Writes a whole object, if it is still at its `resourceVersion`.
-    pub async fn replace(&self, object: &Value) -> Result {
-        self.call(Method::PUT, &Path::of(object).with("fieldManager", MANAGER), "application/json", Some(object)).await
-    }
-
-    pub async fn merge(&self, path: &Path, patch: &Value) -> Result {
-        self.call(Method::PATCH, &path.with("fieldManager", MANAGER), "application/merge-patch+json", Some(patch)).await
-    }
-
-    /// Merges lists by key too. For built-in kinds only.
-    pub async fn merge_lists(&self, path: &Path, patch: &Value) -> Result {
-        self.call(
-            Method::PATCH,
-            &path.with("fieldManager", MANAGER),
-            "application/strategic-merge-patch+json",
-            Some(patch),
-        )
-        .await
-    }
-
-    pub async fn delete(&self, path: &Path) -> Result {
-        self.delete_if(path, &json!({})).await
-    }
-
-    pub async fn delete_if(&self, path: &Path, preconditions: &Value) -> Result {
-        let options = json!({"propagationPolicy": "Background", "preconditions": preconditions});
-        self.call(Method::DELETE, path, "application/json", Some(&options)).await
+    pub async fn replace<K: Serialize + DeserializeOwned>(&self, object: &K) -> Result<K> {
+        let Remote { collection, name, .. } = self.at(&to_value(object));
+        send(&self.0, collection.replace(&name, &post_params(false), to_text(object).into())).await
     }
 
     /// Lists, then watches. After an error the caller starts anew.
@@ -209,55 +183,77 @@ impl Api {
     }
 
     /// Ticks whenever the named object may have changed. It never ends.
-    pub fn changes(
-        &self,
-        api_version: &str,
-        kind: &str,
-        namespace: &str,
-        name: &str,
-    ) -> impl Stream<Item = ()> + use<> {
+    pub fn changes(&self, resource: &ApiResource, namespace: &str, name: &str) -> impl Stream<Item = ()> + use<> {
         let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
-        self.watch(&object::resource(api_version, kind), namespace, config).then(|event| async move {
+        self.watch(resource, namespace, config).then(|event| async move {
             if event.is_err() {
                 // Short, since a keeper that leaves is replaced within a second even just after an outage.
                 tokio::time::sleep(Duration::from_millis(400)).await;
             }
         })
     }
+}
 
-    async fn call(&self, method: Method, path: &Path, content_type: &str, body: Option<&Value>) -> Result {
-        let unknown = |cause: &dyn std::fmt::Display| Error::Unknown(format!("{method} {}: {cause}", path.0));
-        let mut request = Request::builder().method(&method).uri(&path.0);
-        if body.is_some() {
-            request = request.header(header::CONTENT_TYPE, content_type);
-        }
-        let request = request.body(body.map(Value::to_string).unwrap_or_default().into_bytes().into());
-        let exchange = async {
-            let response =
-                self.0.send(request.map_err(|error| unknown(&error))?).await.map_err(|error| unknown(&error))?;
-            let code = response.status().as_u16();
-            let body =
-                Limited::new(response.into_body(), MAX_RESPONSE).collect().await.map_err(|error| unknown(&error))?;
-            Ok((code, serde_json::from_slice::<Value>(&body.to_bytes()).unwrap_or_default()))
-        };
-        let (code, answer) = tokio::time::timeout(DEADLINE, exchange).await.map_err(|_| unknown(&"timed out"))??;
-        let message = || {
-            answer["message"]
-                .some_text()
-                .map_or_else(|| format!("{method} {}: HTTP {code}", path.0), |text| text.chars().take(2000).collect())
-        };
-        match code {
-            200..300 => Ok(answer),
-            404 => Err(Error::NotFound(message())),
-            409 => Err(Error::Conflict(message())),
-            400..500 => Err(Error::Refused { code, message: message() }),
-            _ => Err(Error::Unknown(message())),
-        }
+impl Remote<'_> {
+    /// Reads it.
+    pub async fn get(&self) -> Result<Value> {
+        send(self.client, self.collection.get(&self.name, &GetParams::default())).await
+    }
+
+    /// Reads it, unless it has gone or another has taken its name.
+    pub async fn find(&self, uid: &str) -> Result<Option<Value>> {
+        Ok(self.get().await.or_absent()?.filter(|found| found["metadata"]["uid"] == uid))
+    }
+
+    /// Sends a patch of any sort.
+    pub async fn patch(&self, patch: Patch<&Value>) -> Result<Value> {
+        let params = PatchParams { force: matches!(patch, Patch::Apply(_)), ..PatchParams::apply(MANAGER) };
+        send(self.client, self.collection.patch(&self.name, &params, &patch)).await
+    }
+
+    /// Sends a merge patch.
+    pub async fn merge(&self, patch: &Value) -> Result {
+        self.patch(Patch::Merge(patch)).await.map(drop)
+    }
+
+    /// Merges into the status, where that is a subresource.
+    pub async fn merge_status(&self, status: Value) -> Result<Value> {
+        let (params, patch) = (PatchParams::apply(MANAGER), Patch::Merge(json!({"status": status})));
+        send(self.client, self.collection.patch_subresource("status", &self.name, &params, &patch)).await
+    }
+
+    /// Deletes whatever has the name, if anything does.
+    pub async fn delete(&self) -> Result {
+        self.delete_if(None, None).await.or_absent().map(drop)
+    }
+
+    /// Deletes it, if it has this UID and this version.
+    pub async fn delete_if(&self, uid: Option<&str>, version: Option<&str>) -> Result {
+        let conditions = Preconditions { uid: uid.map(Into::into), resource_version: version.map(Into::into) };
+        let params = DeleteParams::background().preconditions(conditions);
+        send::<Value>(self.client, self.collection.delete(&self.name, &params)).await.map(drop)
+    }
+
+    /// Evicts a pod, within its disruption budget.
+    pub async fn evict(&self) -> Result<Value> {
+        let body = to_text(&json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": self.name}}));
+        send(self.client, self.collection.create_subresource("eviction", &self.name, &post_params(false), body.into()))
+            .await
     }
 }
 
-/// An entry of a Secret, as text.
-pub fn secret_text(secret: &Value, key: &str) -> Option<String> {
-    use base64::Engine;
-    String::from_utf8(base64::prelude::BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()?).ok()
+/// Whether nobody has asked for a stored object's deletion.
+pub fn is_live(object: &Value) -> bool {
+    object["metadata"]["deletionTimestamp"].is_null()
+}
+
+/// A Secret with entries of text.
+pub fn secret<'a>(metadata: ObjectMeta, entries: impl IntoIterator<Item = (&'a str, &'a str)>) -> Secret {
+    let entries = entries.into_iter().map(|(key, text)| (key.into(), text.into()));
+    Secret { metadata, string_data: Some(entries.collect()), ..Secret::default() }
+}
+
+/// An entry of a stored Secret, as text.
+pub fn secret_text(secret: &Secret, key: &str) -> Option<String> {
+    String::from_utf8(secret.data.as_ref()?.get(key)?.0.clone()).ok()
 }

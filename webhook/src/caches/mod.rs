@@ -9,25 +9,25 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::StreamExt;
-use kube::runtime::watcher::{Config, Event};
+use futures::{StreamExt, future::join_all};
+use kube::{
+    api::ListParams,
+    runtime::watcher::{Config, Event},
+};
 use nodepool::{catalog::Catalog, index::Index, json::Json, keys, kinds::Kind, snapshot::Snapshot};
 use parking_lot::RwLock;
-use source::{Key, SOURCES, Source, key};
+use source::{Key, Source, key};
 use tokio::sync::{Notify, watch};
 use tracing::{info, warn};
 
-use crate::{
-    Replica,
-    api::{Error, Path, Tolerate},
-};
+use crate::api::{Api, Error, Result, Tolerate};
 
 /// A replica whose watch has been broken for this long stops being ready.
 const STALE: Duration = Duration::from_secs(15);
 /// How often to look whether KubeVirt has been installed.
 const ABSENT_RETRY: Duration = Duration::from_secs(5);
 
-/// Lists are numbered, so that whoever asks for one can wait for one that began afterwards.
+/// One watch. Its lists are numbered, so that whoever asks for one can wait for one that began afterwards.
 struct Feed {
     source: Source,
     wanted: watch::Sender<u64>,
@@ -35,15 +35,17 @@ struct Feed {
     broken_since: RwLock<Option<Instant>>,
 }
 
+/// The index, and the state of the watches that feed it.
 pub struct Caches {
     pub index: RwLock<Index>,
     /// Wakes the keeper.
     pub changed: Notify,
     new_pools: Notify,
-    feeds: [Feed; 8],
+    feeds: Vec<Feed>,
 }
 
 impl Caches {
+    /// Caches that have listed nothing yet.
     pub fn new(catalog: Catalog) -> Self {
         let feed = |source| Feed {
             source,
@@ -55,24 +57,22 @@ impl Caches {
             index: RwLock::new(Index::new(catalog)),
             changed: Notify::new(),
             new_pools: Notify::new(),
-            feeds: SOURCES.map(feed),
+            feeds: source::all().map(feed).collect(),
         }
     }
 
+    /// What is known now.
     pub fn snapshot(&self) -> Snapshot {
         self.index.read().snapshot().clone()
     }
 
     /// How long the worst watch has been broken.
     pub fn age(&self) -> Duration {
-        self.feeds
-            .iter()
-            .filter_map(|feed| *feed.broken_since.read())
-            .map(|since| since.elapsed())
-            .max()
-            .unwrap_or_default()
+        let broken = self.feeds.iter().filter_map(|feed| *feed.broken_since.read());
+        broken.min().map_or(Duration::ZERO, |since| since.elapsed())
     }
 
+    /// Why the caches cannot be trusted, if they cannot.
     pub fn problem(&self) -> Option<&'static str> {
         if self.feeds.iter().any(|feed| *feed.listed.borrow() == 0) {
             return Some("the caches are still being filled");
@@ -82,7 +82,31 @@ impl Caches {
 
     /// Returns once everything has been listed anew.
     pub async fn refresh(&self) {
-        futures::future::join_all(self.feeds.iter().map(Feed::relist)).await;
+        join_all(self.feeds.iter().map(Feed::relist)).await;
+    }
+
+    /// A list says nothing of what has gone, so whatever it did not show is dropped.
+    fn finish_list(
+        &self,
+        feed: &Feed,
+        number: u64,
+        listed: &HashSet<Key>,
+        covered: impl Fn(&str) -> bool,
+        served: bool,
+    ) {
+        self.edit(|index| {
+            feed.source.retain(index, |namespace, name| listed.contains(&(namespace.to_owned(), name.to_owned())));
+            if let Source::Workloads(kind) = feed.source {
+                index.mark_listed(kind, covered);
+                if kind == Kind::Vm && index.snapshot().has_kubevirt != served {
+                    info!(installed = served, "KubeVirt");
+                    index.set_kubevirt(served);
+                }
+            }
+            true
+        });
+        *feed.broken_since.write() = None;
+        feed.listed.send_replace(number);
     }
 
     fn edit(&self, edit: impl FnOnce(&mut Index) -> bool) {
@@ -108,41 +132,41 @@ impl Feed {
     }
 }
 
-pub async fn run(replica: Arc<Replica>) {
-    let feeds = &replica.caches.feeds;
+/// Keeps the caches up to date, for ever.
+pub async fn run(api: Api, caches: Arc<Caches>) {
+    let feeds = &caches.feeds;
     let is_workload = |feed: &Feed| matches!(feed.source, Source::Workloads(_));
-    let configured =
-        || futures::future::join_all(feeds.iter().filter(|feed| !is_workload(feed)).map(|feed| feed.reach(1)));
+    let configured = || join_all(feeds.iter().filter(|feed| !is_workload(feed)).map(|feed| feed.reach(1)));
     let following = feeds.iter().map(|feed| async {
         if is_workload(feed) {
             configured().await;
         }
-        follow(&replica, feed).await;
+        follow(&api, &caches, feed).await;
     });
-    tokio::join!(futures::future::join_all(following), list_new_pools(&replica), follow_version(&replica));
+    tokio::join!(join_all(following), list_new_pools(&api, &caches), follow_version(&api, &caches));
 }
 
 /// The API server's version cannot be watched, and changes when the cluster is upgraded.
-async fn follow_version(replica: &Replica) {
+async fn follow_version(api: &Api, caches: &Caches) {
     loop {
-        let answer = replica.api.get(&Path::version()).await;
+        let answer = api.version().await;
         if let Ok(version) = &answer {
-            replica.caches.index.write().edit_catalog(|catalog| catalog.set_version(version));
+            caches.index.write().edit_catalog(|catalog| catalog.set_version(version));
         }
         tokio::time::sleep(Duration::from_secs(if answer.is_ok() { 300 } else { 1 })).await;
     }
 }
 
-async fn follow(replica: &Replica, feed: &Feed) {
+async fn follow(api: &Api, caches: &Caches, feed: &Feed) {
     let mut wanted = feed.wanted.subscribe();
     let mut pause = Duration::ZERO;
     loop {
         let number = *wanted.borrow_and_update();
         let began = Instant::now();
-        pause = match watch_once(replica, feed, number, &mut wanted).await {
+        pause = match watch_once(api, caches, feed, number, &mut wanted).await {
             Ok(()) => continue,
             Err(Error::NotFound(_)) if feed.source.is_optional() => {
-                finish_list(replica, feed, number, &HashSet::new(), |_| true, false);
+                caches.finish_list(feed, number, &HashSet::new(), |_| true, false);
                 ABSENT_RETRY
             }
             Err(error) => {
@@ -157,16 +181,10 @@ async fn follow(replica: &Replica, feed: &Feed) {
 }
 
 /// Lists and then watches, until it fails or another list is wanted.
-async fn watch_once(
-    replica: &Replica,
-    feed: &Feed,
-    number: u64,
-    wanted: &mut watch::Receiver<u64>,
-) -> Result<(), Error> {
-    let (caches, source) = (&replica.caches, feed.source);
-    let catalog = caches.snapshot().catalog;
+async fn watch_once(api: &Api, caches: &Caches, feed: &Feed, number: u64, wanted: &mut watch::Receiver<u64>) -> Result {
+    let (source, catalog) = (feed.source, caches.snapshot().catalog);
     let config = if source == Source::Namespaces { Config::default().labels(keys::POOL) } else { Config::default() };
-    let mut events = pin!(replica.api.watch(&source.resource(), "", config));
+    let mut events = pin!(api.watch(&source.resource(), "", config));
     let mut listing = Some(HashSet::new());
     loop {
         let event = tokio::select! {
@@ -185,57 +203,22 @@ async fn watch_once(
             }),
             Some(Event::Delete(object)) => caches.edit(|index| source.remove(index, &object.value)),
             Some(Event::InitDone) => {
-                finish_list(
-                    replica,
-                    feed,
-                    number,
-                    &listing.take().unwrap_or_default(),
-                    |namespace| catalog.pool_in(namespace).is_some(),
-                    true,
-                );
+                let covered = |namespace: &str| catalog.pool_in(namespace).is_some();
+                caches.finish_list(feed, number, &listing.take().unwrap_or_default(), covered, true);
             }
         }
     }
 }
 
-/// A list says nothing of what has gone, so whatever it did not show is dropped.
-fn finish_list(
-    replica: &Replica,
-    feed: &Feed,
-    number: u64,
-    listed: &HashSet<Key>,
-    covered: impl Fn(&str) -> bool,
-    served: bool,
-) {
-    replica.caches.edit(|index| {
-        feed.source.retain(index, |namespace, name| listed.contains(&(namespace.to_owned(), name.to_owned())));
-        if let Source::Workloads(kind) = feed.source {
-            index.mark_listed(kind, covered);
-            if kind == Kind::Vm && index.snapshot().has_kubevirt != served {
-                info!(installed = served, "KubeVirt");
-                index.set_kubevirt(served);
-            }
-        }
-        true
-    });
-    *feed.broken_since.write() = None;
-    feed.listed.send_replace(number);
-}
-
 /// The watch passed over a namespace's workloads until it had a pool. Most new pools have none, and need no new list.
-async fn list_new_pools(replica: &Replica) {
-    let caches = &replica.caches;
+async fn list_new_pools(api: &Api, caches: &Caches) {
     loop {
         caches.new_pools.notified().await;
         for feed in &caches.feeds {
             let Source::Workloads(kind) = feed.source else { continue };
             feed.reach(1).await;
             for (_, namespace) in caches.snapshot().unlisted.iter().filter(|(of, _)| *of == kind) {
-                let any = replica
-                    .api
-                    .get(&Path::all(kind.api_version(), kind.name(), namespace).with("limit", "1"))
-                    .await
-                    .or_absent();
+                let any = api.workloads(kind, namespace, ListParams::default().limit(1)).await.or_absent();
                 if !any.is_ok_and(|list| list.is_none_or(|list| list["items"].is_blank())) {
                     feed.relist().await;
                     break;

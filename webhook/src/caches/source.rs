@@ -8,6 +8,7 @@ use nodepool::{
     api::{Pool, PoolQuota},
     index::Index,
     json::Json,
+    keys,
     kinds::{Kind, vm},
     object,
     snapshot::Namespace,
@@ -15,6 +16,7 @@ use nodepool::{
 use serde_json::Value;
 use tracing::warn;
 
+/// One kind of object that is watched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
     Pools,
@@ -24,26 +26,23 @@ pub enum Source {
     Workloads(Kind),
 }
 
-/// Workloads come last: which of them matter, and what they are charged, depends on the others.
-pub const SOURCES: [Source; 8] = [
-    Source::Pools,
-    Source::Quotas,
-    Source::Namespaces,
-    Source::Instancetypes { namespaced: false },
-    Source::Instancetypes { namespaced: true },
-    Source::Workloads(Kind::Pod),
-    Source::Workloads(Kind::Vm),
-    Source::Workloads(Kind::Sandbox),
-];
+/// Every source. Workloads come last: which of them matter, and what they are charged, depends on the others.
+pub fn all() -> impl Iterator<Item = Source> {
+    let instancetypes = [false, true].map(|namespaced| Source::Instancetypes { namespaced });
+    let settings = [Source::Pools, Source::Quotas, Source::Namespaces].into_iter().chain(instancetypes);
+    settings.chain(Kind::ALL.map(Source::Workloads))
+}
 
 /// Namespace and name.
 pub type Key = (String, String);
 
+/// The key of an object.
 pub fn key(object: &Value) -> Key {
     (object["metadata"]["namespace"].text().to_owned(), object["metadata"]["name"].text().to_owned())
 }
 
 impl Source {
+    /// Where it is served.
     pub fn resource(self) -> ApiResource {
         let instancetypes = |kind| object::resource("instancetype.kubevirt.io/v1beta1", kind);
         match self {
@@ -56,11 +55,12 @@ impl Source {
         }
     }
 
+    /// Whether it comes with an add-on, which may not be installed.
     pub fn is_optional(self) -> bool {
-        matches!(self, Self::Instancetypes { .. } | Self::Workloads(Kind::Vm))
+        !["", keys::GROUP].contains(&self.resource().group.as_str())
     }
 
-    /// Returns whether the object is of any concern. One that cannot be read leaves its last good version in force.
+    /// Stores an object, and returns whether it matters. One that cannot be read leaves its last good version in force.
     pub fn apply(self, index: &mut Index, object: &Value) -> bool {
         let name = object["metadata"]["name"].text();
         let read = match self {
@@ -85,6 +85,7 @@ impl Source {
         true
     }
 
+    /// Drops an object, and returns whether it mattered.
     pub fn remove(self, index: &mut Index, object: &Value) -> bool {
         let gone = key(object);
         if let Self::Workloads(kind) = self {
@@ -94,6 +95,7 @@ impl Source {
         true
     }
 
+    /// Drops each object unless `keep` wants its namespace and name.
     pub fn retain(self, index: &mut Index, keep: impl Fn(&str, &str) -> bool) {
         match self {
             Self::Pools => index.edit_catalog(|catalog| catalog.retain_pools(|pool| keep("", pool.name()))),

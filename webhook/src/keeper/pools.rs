@@ -2,63 +2,74 @@
 
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
+use kube::api::{ListParams, ObjectMeta};
 use nodepool::{
-    Amounts, access,
-    api::{Enforcement, Pool, PoolQuotaStatus, PoolStatus, Subject},
+    Amounts, access, admission,
+    api::{Enforcement, Pool, PoolQuotaStatus, Subject},
     catalog::{Offer, Policy},
     home,
     json::{Json, to_value},
     keeper::PoolStep,
     keys,
-    kinds::{Kind, pod, vm},
+    kinds::Kind,
     node::{Node, Tenure},
 };
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{Hands, once_bound};
-use crate::api::{Error, Path, Result, Tolerate};
+use super::{
+    executor::{Executor, once_bound, set_finalizer},
+    kinds,
+};
+use crate::api::{Error, Remote, Result, Tolerate, is_live};
 
 /// Time for every API server to see that the webhook is off, and for the last pod that it gated to be stored.
 const SETTLE: Duration = Duration::from_secs(1);
 
-impl Hands {
-    pub(super) async fn pool_step(&self, name: &str, step: &PoolStep) -> Result<()> {
-        let Some(policy) = self.world.catalog.pool(name) else { return Ok(()) };
+impl Executor {
+    /// Takes one step in the life of a pool.
+    pub async fn pool_step(&self, name: &str, step: &PoolStep) -> Result {
+        let Some(policy) = self.catalog.pool(name) else { return Ok(()) };
         match step {
             PoolStep::SetUp => self.set_up(policy).await,
             PoolStep::Withdraw => self.withdraw(&policy.pool).await,
             PoolStep::Finish => self.finish(&policy.pool).await,
-            PoolStep::Status(status) => self.write_pool_status(&policy.pool, status).await,
+            PoolStep::Status(status) => {
+                let mut fields = to_value(status);
+                fields["labels"] = to_value(&status.labels);
+                write_status(self.remote("Pool", name), fields, &policy.pool.status.used).await
+            }
         }
     }
 
-    /// The pool as it is stored now, unless it has gone.
-    async fn stored(&self, pool: &Pool) -> Result<Option<Value>> {
-        Ok(self.api().get(&path(pool)).await.or_absent()?.filter(|stored| stored["metadata"]["uid"] == pool.uid()))
+    /// Writes what is in use of a quota.
+    pub async fn write_quota_status(&self, name: &str, status: &PoolQuotaStatus) -> Result {
+        let Some(quota) = self.catalog.quotas.get(name) else { return Ok(()) };
+        write_status(self.remote("PoolQuota", name), to_value(status), &quota.status.used).await
     }
 
-    async fn set_up(&self, policy: &Policy) -> Result<()> {
-        let (api, pool) = (self.api(), &policy.pool);
-        let name = pool.namespace();
-        let Some(stored) = self.stored(pool).await?.filter(|stored| stored["metadata"]["deletionTimestamp"].is_null())
-        else {
+    fn remote(&self, kind: &str, name: &str) -> Remote<'_> {
+        self.api.object(keys::API_VERSION, kind, "", name)
+    }
+
+    async fn set_up(&self, policy: &Policy) -> Result {
+        let (api, pool, name) = (&self.api, &policy.pool, policy.pool.namespace());
+        let Some(stored) = self.remote("Pool", pool.name()).find(pool.uid()).await?.filter(is_live) else {
             return Ok(());
         };
-        if let Some(other) = self.world.catalog.pool_in(name).filter(|other| other.pool.name() != pool.name()) {
+        if let Some(other) = self.catalog.pool_in(name).map(|it| it.pool.name()).filter(|it| *it != pool.name()) {
             return Err(Error::Hopeless(format!(
-                "the namespace {name} belongs to pool {:?}; delete one of the two",
-                other.pool.name()
+                "the namespace {name} belongs to pool {other:?}; delete one of the two"
             )));
         }
-        self.set_finalizer(&stored, true).await?;
+        set_finalizer(api, &stored, true).await?;
         let namespace = self.take_namespace(pool).await?;
-        self.bind(pool, access::KEEPER, &[Subject::user(&self.world.catalog.accounts.keeper)]).await?;
+        self.bind(pool, access::KEEPER, &[Subject::user(&self.catalog.accounts.keeper)]).await?;
 
         // Pods need this account, and its controller may be slow.
-        let account =
-            json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default", "namespace": name}});
-        if api.get(&Path::of(&account)).await.is_err() {
+        if api.core("ServiceAccount", name, "default").get().await.is_err() {
+            let account = ServiceAccount { metadata: access::named("default", name), ..ServiceAccount::default() };
             once_bound(|| api.create(&account)).await.or_present()?;
         }
         if namespace.label(keys::POOL).is_none() || !pool.is_ready() {
@@ -72,28 +83,23 @@ impl Hands {
     }
 
     /// Creates or adopts the namespace and turns the webhook on there. Returns it as it was before.
-    async fn take_namespace(&self, pool: &Pool) -> Result {
-        let (api, name) = (self.api(), pool.namespace());
-        let Some(found) = api.get(&Path::core("Namespace", "", name)).await.or_absent()? else {
-            let metadata = json!({"name": name, "labels": {keys::POOL: pool.name()}, "annotations": {keys::CREATED_BY: pool.uid()}});
-            return api.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})).await;
+    async fn take_namespace(&self, pool: &Pool) -> Result<Value> {
+        let (api, name) = (&self.api, pool.namespace());
+        let Some(found) = api.core("Namespace", "", name).get().await.or_absent()? else {
+            let labels = Some([(keys::POOL.into(), pool.name().into())].into());
+            let annotations = Some([(keys::CREATED_BY.into(), pool.uid().into())].into());
+            let metadata = ObjectMeta { name: Some(name.into()), labels, annotations, ..ObjectMeta::default() };
+            return api.create(&to_value(&Namespace { metadata, ..Namespace::default() })).await;
         };
         let offered = [found.label(keys::ADOPT), found.annotation(keys::ADOPT)].contains(&Some("true"));
         let refusal = match found.label(keys::POOL) {
-            _ if !found["metadata"]["deletionTimestamp"].is_null() => {
-                "is terminating; it will be made anew once it is gone".to_owned()
-            }
+            _ if !is_live(&found) => "is terminating; it will be made anew once it is gone".to_owned(),
             _ if found.label(keys::SANDBOX).is_some() => "belongs to a node; choose another".into(),
             Some(owner) if owner == pool.name() => return Ok(found),
-            Some(owner) if self.world.catalog.pool(owner).is_some() => {
-                format!("belongs to pool {owner:?}; choose another")
-            }
+            Some(owner) if self.catalog.pool(owner).is_some() => format!("belongs to pool {owner:?}; choose another"),
             _ if offered || is_ours(&found, pool) => {
-                api.merge(
-                    &Path::of(&found),
-                    &json!({"metadata": {"uid": found["metadata"]["uid"], "labels": {keys::POOL: pool.name()}}}),
-                )
-                .await?;
+                let patch = json!({"metadata": {"uid": found["metadata"]["uid"], "labels": {keys::POOL: pool.name()}}});
+                api.at(&found).merge(&patch).await?;
                 return Ok(found);
             }
             _ => format!(
@@ -106,148 +112,113 @@ impl Hands {
 
     /// Returns once the API server sends this namespace's pods to us. A pod that names no label of ours and no image
     /// comes back with our answer if it does, whatever other policies the cluster has.
-    async fn await_webhook(&self, pool: &Pool) -> Result<()> {
+    async fn await_webhook(&self, pool: &Pool) -> Result {
         let probe = json!({
             "apiVersion": "v1",
             "kind": "Pod",
-            "metadata": {"name": "nodepool-probe", "labels": {keys::LABEL: "nodepool.probe"}},
+            "metadata": {"name": "nodepool-probe", "namespace": pool.namespace(), "labels": {keys::LABEL: "nodepool.probe"}},
             "spec": {"containers": [{"name": "probe"}]},
         });
-        let (path, mut last) = (Path::all("v1", "Pod", pool.namespace()).with("dryRun", "All"), String::new());
+        let mut last = String::new();
         for millis in [0, 10, 30, 100, 300, 1000] {
             sleep(Duration::from_millis(millis)).await;
-            last = self.api().post(&path, &probe).await.err().map(|error| error.to_string()).unwrap_or_default();
-            if last.contains("has no label") {
+            let refusal = self.api.dry_run(&probe).await.err();
+            if let Some(Error::Refused(status)) = &refusal
+                && status.details.iter().flat_map(|it| &it.causes).any(|cause| cause.reason == admission::LABEL)
+            {
                 return Ok(());
             }
+            last = refusal.map(|error| error.to_string()).unwrap_or_default();
         }
-        Err(Error::not_yet(format!(
+        Err(Error::NotYet(format!(
             "the webhook is not on in the namespace yet; see `kubectl nodepool doctor`. A trial pod got: {last}"
         )))
     }
 
-    async fn relax(&self, namespace: &Value, relaxed: bool) -> Result<()> {
+    async fn relax(&self, namespace: &Value, relaxed: bool) -> Result {
         let patch = if relaxed { home::relax_pod_security(namespace) } else { home::restore_pod_security(namespace) };
         let Some(patch) = patch else { return Ok(()) };
-        self.api().merge(&Path::of(namespace), &patch).await.map(drop)
+        self.api.at(namespace).merge(&patch).await
     }
 
     /// Reads first, since a pool is set up again every few minutes, and an idle keeper writes nothing.
-    async fn bind(&self, pool: &Pool, standing: access::Standing, subjects: &[Subject]) -> Result<()> {
+    async fn bind(&self, pool: &Pool, standing: access::Standing, subjects: &[Subject]) -> Result {
         let binding = standing.binding(pool.namespace(), subjects);
-        let path = Path::of(&binding);
-        match self.api().get(&path).await.or_absent()? {
+        match self.api.at(&binding).get().await.or_absent()? {
             None if subjects.is_empty() => Ok(()),
-            Some(_) if subjects.is_empty() => self.api().delete(&path).await.or_absent().map(drop),
+            Some(_) if subjects.is_empty() => self.api.at(&binding).delete().await,
             Some(stored) if ["subjects", "roleRef"].iter().all(|field| stored[field] == binding[field]) => Ok(()),
-            _ => self.api().apply(&binding).await.map(drop),
+            _ => self.api.apply(&binding).await.map(drop),
         }
     }
 
     /// The pool's namespace, unless it is another pool's. With no label, it may be one that we were half done with.
     async fn namespace_to_return(&self, pool: &Pool) -> Result<Option<Value>> {
-        let namespace = self.api().get(&Path::core("Namespace", "", pool.namespace())).await.or_absent()?;
+        let namespace = self.api.core("Namespace", "", pool.namespace()).get().await.or_absent()?;
         Ok(namespace.filter(|namespace| {
             namespace.label(keys::POOL).is_none_or(|owner| owner == pool.name())
                 && namespace.label(keys::SANDBOX).is_none()
         }))
     }
 
-    async fn withdraw(&self, pool: &Pool) -> Result<()> {
+    async fn withdraw(&self, pool: &Pool) -> Result {
         let Some(namespace) = self.namespace_to_return(pool).await? else { return Ok(()) };
         self.bind(pool, access::USERS, &[]).await?;
         self.bind(pool, access::ADMINS, &[]).await?;
         self.relax(&namespace, false).await
     }
 
-    async fn finish(&self, pool: &Pool) -> Result<()> {
-        let api = self.api();
-        if let Some(namespace) = self
-            .namespace_to_return(pool)
-            .await?
-            .filter(|namespace| namespace["metadata"]["deletionTimestamp"].is_null())
-        {
+    async fn finish(&self, pool: &Pool) -> Result {
+        if let Some(namespace) = self.namespace_to_return(pool).await?.filter(is_live) {
+            let remote = self.api.at(&namespace);
             if namespace.label(keys::POOL).is_some() {
-                api.merge(&Path::of(&namespace), &json!({"metadata": {"labels": {keys::POOL: null}}})).await?;
+                remote.merge(&json!({"metadata": {"labels": {keys::POOL: null}}})).await?;
                 sleep(SETTLE).await;
             }
             let inhabited = self.open_last_gates(pool).await?;
             match is_ours(&namespace, pool) {
                 // The keeper deletes nobody's pods, so the namespace stays, ready for a new pool.
-                true if inhabited => {
-                    api.merge(&Path::of(&namespace), &json!({"metadata": {"labels": {keys::ADOPT: "true"}}})).await?;
-                }
-                true => _ = api.delete_if(&Path::of(&namespace), &json!({"uid": namespace["metadata"]["uid"]})).await?,
+                true if inhabited => remote.merge(&json!({"metadata": {"labels": {keys::ADOPT: "true"}}})).await?,
+                true => remote.delete_if(namespace["metadata"]["uid"].as_str(), None).await?,
                 false => {}
             }
             self.bind(pool, access::KEEPER, &[]).await?;
         }
-        match self.stored(pool).await? {
-            Some(stored) => self.set_finalizer(&stored, false).await,
-            None => Ok(()),
-        }
+        let Some(stored) = self.remote("Pool", pool.name()).find(pool.uid()).await? else { return Ok(()) };
+        set_finalizer(&self.api, &stored, false).await
     }
 
     /// Deals with what arrived while the webhook was going off. Returns whether users' own workloads remain.
     async fn open_last_gates(&self, pool: &Pool) -> Result<bool> {
-        let (api, mut inhabited) = (self.api(), false);
+        let (api, first, mut inhabited) = (&self.api, ListParams::default().limit(50), false);
         for kind in Kind::ALL {
-            let all = Path::all(kind.api_version(), kind.name(), pool.namespace()).with("limit", "50");
-            let mut page = api.get(&all).await.or_absent()?;
+            let mut page = api.workloads(kind, pool.namespace(), first.clone()).await.or_absent()?;
             while let Some(list) = page.take() {
-                for node in
-                    list["items"].items().iter().map(|object| Node::read(kind, object)).filter(|node| !node.deleting)
-                {
-                    let path = Path::node(&node);
+                for node in list["items"].items().iter().map(|it| Node::read(kind, it)).filter(|it| !it.deleting) {
                     if node.tenure != Tenure::Plain && node.pool_uid.as_deref() == Some(pool.uid()) {
-                        api.delete_if(&path, &json!({"uid": node.uid})).await.or_absent()?;
+                        api.node(&node).delete_if(Some(&node.uid), None).await.or_absent()?;
                         continue;
                     }
                     inhabited |= home::is_inhabited_by(&node);
-                    match (kind, node.run_strategy.as_deref()) {
-                        (Kind::Pod, _) if node.gated => {
-                            api.merge_lists(&path, &pod::opening()).await.or_absent()?;
-                        }
-                        (_, Some(strategy)) => _ = api.merge(&path, &vm::opening(strategy)).await.or_absent()?,
-                        _ => {}
+                    if let Some(opening) = kinds::of(kind).last_opening(&node) {
+                        api.node(&node).patch(kinds::of(kind).patch(&opening)).await.or_absent()?;
                     }
                 }
                 if let Some(token) = list["metadata"]["continue"].some_text() {
-                    page = Some(api.get(&all.with("continue", token)).await?);
+                    page = Some(api.workloads(kind, pool.namespace(), first.clone().continue_token(token)).await?);
                 }
             }
         }
         Ok(inhabited)
     }
-
-    async fn write_pool_status(&self, pool: &Pool, status: &PoolStatus) -> Result<()> {
-        let mut fields = to_value(status);
-        fields["labels"] = to_value(&status.labels);
-        self.write_status(&path(pool), fields, &pool.status.used).await
-    }
-
-    pub(super) async fn write_quota_status(&self, name: &str, status: &PoolQuotaStatus) -> Result<()> {
-        let Some(quota) = self.world.catalog.quotas.get(name) else { return Ok(()) };
-        self.write_status(
-            &Path::all(keys::API_VERSION, "PoolQuota", "").join(name),
-            to_value(status),
-            &quota.status.used,
-        )
-        .await
-    }
-
-    /// A merge keeps what it does not name, so resources that are no longer in use are named as null.
-    async fn write_status(&self, path: &Path, mut status: Value, used_before: &Amounts) -> Result<()> {
-        for resource in used_before.keys() {
-            let amount = status["used"][resource].take();
-            status["used"][resource] = amount;
-        }
-        self.api().merge(&path.join("status"), &json!({"status": status})).await.or_absent().map(drop)
-    }
 }
 
-fn path(pool: &Pool) -> Path {
-    Path::all(keys::API_VERSION, "Pool", "").join(pool.name())
+/// A merge keeps what it does not name, so resources that are no longer in use are named as null.
+async fn write_status(object: Remote<'_>, mut status: Value, used_before: &Amounts) -> Result {
+    for resource in used_before.keys() {
+        status["used"][resource] = status["used"][resource].take();
+    }
+    object.merge_status(status).await.or_absent().map(drop)
 }
 
 fn is_ours(namespace: &Value, pool: &Pool) -> bool {

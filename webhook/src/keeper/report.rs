@@ -3,23 +3,25 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::apis::meta::v1::Time};
 use nodepool::{
-    keeper::{Action, Event, Outcome, Step, Why},
+    access,
+    keeper::{Action, Chore, Event, Outcome, PoolStep, Step, Why},
     node::{FailureKind, Node},
     snapshot::Entry,
 };
-use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tracing::{debug, info, warn};
 
-use super::Hands;
+use super::Executor;
 
 /// Events are a courtesy. Few are sent at once, and past a backlog they are dropped.
 static SENDING: Semaphore = Semaphore::const_new(2);
 static BACKLOG: Semaphore = Semaphore::const_new(2000);
 
-impl Hands {
-    pub(super) fn report(&self, action: &Action, outcome: &Outcome) {
+impl Executor {
+    /// Tells of one finished action.
+    pub fn report(&self, action: &Action, outcome: &Outcome) {
         let (word, cause) = match outcome {
             Outcome::Done => ("done", None),
             Outcome::Conflict => ("conflict", None),
@@ -43,7 +45,7 @@ impl Hands {
 
     fn count(&self, entry: &Entry, step: &Step) {
         let metrics = &self.replica.metrics;
-        let Some(policy) = self.world.catalog.pool_in(&entry.node.namespace) else { return };
+        let Some(policy) = self.catalog.pool_in(&entry.node.namespace) else { return };
         let pool = || ("pool", policy.pool.name().to_owned());
         let launched =
             |result: &str| metrics.launches.get_or_create(&vec![pool(), ("result", result.to_owned())]).inc();
@@ -71,42 +73,63 @@ impl Hands {
         let (replica, now) = (Arc::clone(&self.replica), Timestamp::now());
         tokio::spawn(async move {
             let _turn = (place, SENDING.acquire().await);
-            if let Err(error) = Box::pin(replica.api.create(&manifest(&entry.node, &event, now))).await {
+            if let Err(error) = Box::pin(replica.api.create(&manifest(&entry.node, event, now))).await {
                 debug!("posting an Event: {error}");
             }
         });
     }
 }
 
-fn manifest(node: &Node, event: &Event, now: Timestamp) -> Value {
-    let kind = node.kind();
+fn manifest(node: &Node, event: Event, now: Timestamp) -> core::Event {
     let stem: String = node.id.chars().take(200).collect();
-    json!({
-        "apiVersion": "v1",
-        "kind": "Event",
-        "metadata": {"name": format!("{}.{:x}", stem.trim_end_matches(['.', '-']), now.as_nanosecond()), "namespace": node.namespace},
-        "involvedObject": {"apiVersion": kind.api_version(), "kind": kind.name(), "namespace": node.namespace, "name": node.id, "uid": node.uid},
-        "type": if event.warning { "Warning" } else { "Normal" },
-        "reason": event.reason,
-        "message": event.message,
-        "source": {"component": "nodepool"},
-        "firstTimestamp": format!("{now:.0}"),
-        "lastTimestamp": format!("{now:.0}"),
-        "count": 1,
-    })
+    let name = format!("{}.{:x}", stem.trim_end_matches(['.', '-']), now.as_nanosecond());
+    core::Event {
+        metadata: access::named(&name, &node.namespace),
+        involved_object: core::ObjectReference {
+            api_version: Some(node.kind().api_version().into()),
+            kind: Some(node.kind().name().into()),
+            namespace: Some(node.namespace.clone()),
+            name: Some(node.id.clone()),
+            uid: Some(node.uid.clone()),
+            ..Default::default()
+        },
+        type_: Some(if event.warning { "Warning" } else { "Normal" }.into()),
+        reason: Some(event.reason.into()),
+        message: Some(event.message),
+        source: Some(core::EventSource { component: Some("nodepool".into()), host: None }),
+        first_timestamp: Some(Time(now)),
+        last_timestamp: Some(Time(now)),
+        count: Some(1),
+        ..Default::default()
+    }
 }
 
+/// An action's name in the log.
 fn name(action: &Action) -> String {
-    // The variant's name alone: what it holds may be a whole node.
-    let word = |debug: String| debug.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default().to_owned();
-    match action {
-        Action::Write(entry, step) => {
-            format!("{} {}/{}", word(format!("{step:?}")), entry.node.namespace, entry.node.id)
-        }
-        Action::Chore(entry, chore) => format!("{chore:?} {}/{}", entry.node.namespace, entry.node.id),
-        Action::Stock { pool, label, .. } => format!("Stock {pool}/{label}"),
-        Action::Pool(name, step) => format!("{} pool {name}", word(format!("{step:?}"))),
-        Action::QuotaStatus(name, _) => format!("Status quota {name}"),
-        Action::Sweep(namespace) => format!("Sweep {namespace}"),
-    }
+    let (verb, entry) = match action {
+        Action::Write(entry, Step::Fence) => ("Fence", entry),
+        Action::Write(entry, Step::Open) => ("Open", entry),
+        Action::Write(entry, Step::Replace(_)) => ("Replace", entry),
+        Action::Write(entry, Step::Unreplace) => ("Unreplace", entry),
+        Action::Write(entry, Step::Claim(_)) => ("Claim", entry),
+        Action::Write(entry, Step::Grow) => ("Grow", entry),
+        Action::Write(entry, Step::Wait(_)) => ("Wait", entry),
+        Action::Write(entry, Step::MarkReady) => ("MarkReady", entry),
+        Action::Write(entry, Step::MarkHeld) => ("MarkHeld", entry),
+        Action::Write(entry, Step::Fail(_)) => ("Fail", entry),
+        Action::Write(entry, Step::Report(_)) => ("Report", entry),
+        Action::Write(entry, Step::Delete(_)) => ("Delete", entry),
+        Action::Chore(entry, Chore::Furnish) => ("Furnish", entry),
+        Action::Chore(entry, Chore::Tend) => ("Tend", entry),
+        Action::Chore(entry, Chore::Dismantle) => ("Dismantle", entry),
+        Action::Chore(entry, Chore::CheckMounts) => ("CheckMounts", entry),
+        Action::Stock { pool, label, .. } => return format!("Stock {pool}/{label}"),
+        Action::Pool(name, PoolStep::SetUp) => return format!("SetUp pool {name}"),
+        Action::Pool(name, PoolStep::Withdraw) => return format!("Withdraw pool {name}"),
+        Action::Pool(name, PoolStep::Finish) => return format!("Finish pool {name}"),
+        Action::Pool(name, PoolStep::Status(_)) => return format!("Status pool {name}"),
+        Action::QuotaStatus(name, _) => return format!("Status quota {name}"),
+        Action::Sweep(namespace) => return format!("Sweep {namespace}"),
+    };
+    format!("{verb} {}/{}", entry.node.namespace, entry.node.id)
 }

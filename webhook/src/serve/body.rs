@@ -36,6 +36,7 @@ impl Lane {
     }
 }
 
+/// A whole body, and its share of memory.
 #[derive(Default)]
 pub struct Received {
     pub bytes: Vec<u8>,
@@ -43,6 +44,7 @@ pub struct Received {
     overdrawn: bool,
 }
 
+/// Why a body was not read.
 pub enum Refusal {
     TooLarge,
     Unfinished,
@@ -61,6 +63,7 @@ impl IntoResponse for Refusal {
 }
 
 impl Received {
+    /// Reads a body to its end.
     pub async fn read(mut body: Body) -> Result<Self, Refusal> {
         let announced = body.size_hint().exact().map(|size| usize::try_from(size).unwrap_or(usize::MAX));
         let most = announced.unwrap_or(MAX_REVIEW_BYTES);
@@ -83,6 +86,7 @@ impl Received {
         Ok(received)
     }
 
+    /// Whether it is quick to decide.
     pub fn is_small(&self) -> bool {
         self.bytes.len() <= SMALL
     }

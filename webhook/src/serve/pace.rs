@@ -18,6 +18,7 @@ pub const EXCHANGE: Duration = Duration::from_secs(10);
 /// That holds for an unused one too: in a burst it opens spares, and keeps them for later.
 const IDLE: Duration = Duration::from_mins(2);
 
+/// A stream that fails once its exchange or its idleness has lasted too long.
 pub struct Paced<S> {
     stream: S,
     /// When the exchange or the idleness began.
@@ -28,6 +29,7 @@ pub struct Paced<S> {
 }
 
 impl<S> Paced<S> {
+    /// Wraps a stream, which starts idle.
     pub fn new(stream: S) -> Self {
         Self { stream, since: Instant::now(), idle: true, alarm: Box::pin(sleep(EXCHANGE)) }
     }

@@ -25,7 +25,7 @@ use super::{
     body::{Received, Refusal},
     pace::EXCHANGE,
 };
-use crate::Replica;
+use crate::replica::Replica;
 
 #[derive(Clone, Copy)]
 enum Stage {
@@ -39,6 +39,7 @@ struct Route {
     administrator: bool,
 }
 
+/// The four routes.
 pub fn router(replica: Arc<Replica>) -> Router {
     let routes = |administrator| {
         let route = |stage| post(move |State(replica), body| answer(replica, Route { stage, administrator }, body));

@@ -13,26 +13,27 @@ use hyper::server::conn::http1;
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
 use tokio::{net::TcpListener, time::timeout};
 
-use super::crowd::Crowd;
-use crate::Replica;
+use super::limit::ConnectionLimit;
+use crate::replica::Replica;
 
 /// One request a connection, and this long for it.
 const DEADLINE: Duration = Duration::from_secs(5);
 const MAX_CONNECTIONS: usize = 100;
 
+/// Answers probes and scrapes, for ever.
 pub async fn run(replica: Arc<Replica>, listener: TcpListener) {
     let router = Router::new()
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
         .with_state(replica);
-    let mut crowd = Crowd::new(listener, MAX_CONNECTIONS);
+    let mut limit = ConnectionLimit::new(listener, MAX_CONNECTIONS);
     loop {
-        let (stream, seat) = crowd.accept().await;
+        let (stream, slot) = limit.accept().await;
         let service = TowerToHyperService::new(router.clone());
         let talk =
             http1::Builder::new().keep_alive(false).max_buf_size(8192).serve_connection(TokioIo::new(stream), service);
-        tokio::spawn(async move { seat.evicted.run_until_cancelled(timeout(DEADLINE, talk)).await });
+        tokio::spawn(async move { slot.evicted.run_until_cancelled(timeout(DEADLINE, talk)).await });
     }
 }
 

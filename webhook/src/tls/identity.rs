@@ -13,22 +13,26 @@ use rustls::{
 
 use super::pki::{self, Pair};
 
+/// The pair in use, and when it expires.
 #[derive(Debug, Default)]
 pub struct Identity {
     current: RwLock<Option<(Arc<CertifiedKey>, Timestamp)>>,
 }
 
 impl Identity {
+    /// Serves `pair` from now on, if it is usable.
     pub fn load(&self, pair: &Pair) -> anyhow::Result<()> {
         let (key, expires) = usable(pair)?;
         *self.current.write() = Some((Arc::new(key), expires));
         Ok(())
     }
 
+    /// When the pair in use expires.
     pub fn expires(&self) -> Option<Timestamp> {
         self.current.read().as_ref().map(|(_, expires)| *expires)
     }
 
+    /// Why nothing can be served, if so.
     pub fn problem(&self) -> Option<&'static str> {
         match self.expires() {
             Some(expires) if expires <= Timestamp::now() => Some("the certificate has expired"),
@@ -47,14 +51,14 @@ pub fn usable(pair: &Pair) -> anyhow::Result<(CertifiedKey, Timestamp)> {
     Ok((key, facts.not_after))
 }
 
-/// Fails unless the key belongs to the certificate.
+/// The pair as rustls serves it. Fails unless the key belongs to the certificate.
 pub fn certified(pair: &Pair) -> anyhow::Result<CertifiedKey> {
     let chain = CertificateDer::pem_slice_iter(pair.certificate.as_bytes())
         .collect::<Result<Vec<_>, _>>()
         .context("the certificate is not PEM")?;
     // The cause is dropped: it could quote a line of the key.
     let key = PrivateKeyDer::from_pem_slice(pair.key.as_bytes()).ok().context("the key is not PEM")?;
-    CertifiedKey::from_der(chain, key, &crate::crypto()).context("the key does not match the certificate")
+    CertifiedKey::from_der(chain, key, &super::crypto()).context("the key does not match the certificate")
 }
 
 impl ResolvesServerCert for Identity {

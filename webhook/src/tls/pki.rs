@@ -17,7 +17,7 @@ pub const BACKDATED: Span = Span::hours(1);
 /// How many earlier CAs a bundle keeps beside new ones: the one that serves, and the one that was to follow it.
 const MAX_KEPT: usize = 2;
 
-/// In PEM.
+/// A certificate and its key, in PEM.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Pair {
     pub certificate: String,
@@ -31,6 +31,7 @@ pub struct Authority {
 }
 
 impl Authority {
+    /// A CA that lasts for `life`.
     pub fn new(name: &str, now: Timestamp, life: Span) -> anyhow::Result<Self> {
         let at = |seconds| OffsetDateTime::from_unix_timestamp(seconds);
         let validity = [at(now.as_second() - i64::from(BACKDATED.0))?, at(life.after(now).as_second())?];
@@ -40,6 +41,7 @@ impl Authority {
         Ok(Self { issuer: CertifiedIssuer::self_signed(params, new_key()?)?, validity })
     }
 
+    /// Its own certificate and key.
     pub fn pair(&self) -> Pair {
         Pair { certificate: self.issuer.pem(), key: self.issuer.key().serialize_pem() }
     }
@@ -49,10 +51,12 @@ impl Authority {
         nodepool::names::hex(&Sha256::digest(self.issuer.key().subject_public_key_info()))
     }
 
+    /// Signs a pair for a server with these names.
     pub fn server(&self, names: &[String]) -> anyhow::Result<Pair> {
         self.sign(params("nodepool-webhook", names.to_vec(), self.validity)?, ExtendedKeyUsagePurpose::ServerAuth)
     }
 
+    /// Signs a pair for a user of Kubernetes.
     pub fn client(&self, user: &str, group: &str) -> anyhow::Result<Pair> {
         let mut params = params(user, Vec::new(), self.validity)?;
         params.distinguished_name.push(DnType::OrganizationName, group);
@@ -82,6 +86,7 @@ fn params(name: &str, hosts: Vec<String>, [from, until]: [OffsetDateTime; 2]) ->
     Ok(params)
 }
 
+/// When a certificate is valid, and for which names.
 pub struct Facts {
     pub not_before: Timestamp,
     pub not_after: Timestamp,
@@ -118,6 +123,7 @@ pub fn certificates(bundle: &str) -> impl Iterator<Item = &str> {
     blocks.filter_map(|block| Some(&block[block.rfind("-----BEGIN CERTIFICATE-----")?..]))
 }
 
+/// Whether `bundle` has each certificate of `needed`.
 pub fn has_all(bundle: &str, needed: &str) -> bool {
     certificates(needed).all(|certificate| bundle.contains(certificate))
 }

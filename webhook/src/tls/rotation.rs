@@ -4,14 +4,15 @@
 //! A CA signs one certificate and its key is thrown away.
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+use kube::core::ObjectMeta;
 use nodepool::Span;
-use serde_json::{Value, json};
 
 use super::{
     identity::certified,
     pki::{self, Authority, BACKDATED, Pair},
 };
-use crate::api::secret_text;
+use crate::api::{self, secret_text};
 
 /// The most time that API servers get to load a new bundle before its certificate is served.
 const LONGEST_OVERLAP: u32 = 60;
@@ -23,27 +24,26 @@ pub fn overlap(life: Span) -> Span {
 
 /// What the replicas' Secret holds.
 #[derive(Clone, Default)]
-pub struct Stock {
+pub struct Certificates {
     pub bundle: String,
     pub serving: Pair,
     next: Pair,
 }
 
-impl Stock {
-    pub fn read(secret: &Value) -> Self {
+impl Certificates {
+    /// Reads the Secret. What is missing is empty.
+    pub fn read(secret: &Secret) -> Self {
         let text = |key| secret_text(secret, key).unwrap_or_default();
         let pair = |certificate, key| Pair { certificate: text(certificate), key: text(key) };
         Self { bundle: text("ca.crt"), serving: pair("tls.crt", "tls.key"), next: pair("next.crt", "next.key") }
     }
 
-    pub fn secret(&self, namespace: &str, name: &str) -> Value {
-        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "namespace": namespace}, "stringData": {
-            "ca.crt": self.bundle,
-            "tls.crt": self.serving.certificate,
-            "tls.key": self.serving.key,
-            "next.crt": self.next.certificate,
-            "next.key": self.next.key,
-        }})
+    /// The Secret that holds them.
+    pub fn secret(&self, metadata: ObjectMeta) -> Secret {
+        let keys = ["ca.crt", "tls.crt", "tls.key", "next.crt", "next.key"];
+        let texts =
+            [&self.bundle, &self.serving.certificate, &self.serving.key, &self.next.certificate, &self.next.key];
+        api::secret(metadata, keys.into_iter().zip(texts.map(String::as_str)))
     }
 
     /// The next state and what the step is, if one is due. Every webhook has had `self.bundle` for `published_for`.
@@ -65,12 +65,8 @@ impl Stock {
             let authority = Authority::new(&format!("nodepool CA {}", now.as_second()), now, life)?;
             Ok((pki::bundle(&authority.pair().certificate, &self.bundle, now), authority.server(names)?))
         };
-        let promote = || {
-            (
-                "serving the next one",
-                Self { bundle: self.bundle.clone(), serving: self.next.clone(), next: Pair::default() },
-            )
-        };
+        let promoted = || Self { bundle: self.bundle.clone(), serving: self.next.clone(), next: Pair::default() };
+        let promote = || ("serving the next one", promoted());
         Ok(match (age(&self.serving).filter(|_| !self.bundle.is_empty()), age(&self.next)) {
             // Its CA is in the bundle already, which a new one's would not be.
             (None, Some(_)) if !self.bundle.is_empty() => Some(promote()),
@@ -98,14 +94,14 @@ mod tests {
 
     const LIFE: Span = Span(3000);
 
-    fn step(stock: &Stock, name: &str, published_for: Option<u32>, seconds: u32) -> Option<Stock> {
+    fn step(stored: &Certificates, name: &str, published_for: Option<u32>, seconds: u32) -> Option<Certificates> {
         let now = Span(seconds).after("2030-01-01T00:00:00Z".parse().unwrap());
-        stock.advance(&[name.into()], LIFE, published_for.map(Span), now).unwrap().map(|(_, next)| next)
+        stored.advance(&[name.into()], LIFE, published_for.map(Span), now).unwrap().map(|(_, next)| next)
     }
 
     #[test]
     fn a_new_certificate_is_served_only_after_its_ca_has_been_published_for_a_while() {
-        let first = step(&Stock::default(), "a", None, 0).unwrap();
+        let first = step(&Certificates::default(), "a", None, 0).unwrap();
         assert!(step(&first, "a", Some(600), 1999).is_none());
 
         let staged = step(&first, "a", Some(600), 2000).unwrap();
@@ -122,7 +118,7 @@ mod tests {
 
     #[test]
     fn a_certificate_that_is_expired_or_for_another_name_is_replaced_at_once() {
-        let first = step(&Stock::default(), "a", None, 0).unwrap();
+        let first = step(&Certificates::default(), "a", None, 0).unwrap();
         assert!(step(&first, "127.0.0.1", Some(600), 1).unwrap().serving != first.serving);
         let renewed = step(&first, "a", Some(600), 3001).unwrap();
         assert!(renewed.serving != first.serving && !renewed.bundle.contains(&first.bundle));

@@ -5,21 +5,24 @@ use std::time::Instant;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::{Stream, stream::select};
 use jiff::Timestamp;
-use nodepool::{Span, json::Json};
+use kube::api::Patch;
+use nodepool::{Span, json::Json, object};
 use serde_json::{Value, json};
 
 use super::pki;
-use crate::api::{Api, Path, Result, Tolerate};
+use crate::api::{Api, Result, Tolerate};
 
 const NAME: &str = "nodepool";
 const API_VERSION: &str = "admissionregistration.k8s.io/v1";
 const KINDS: [&str; 2] = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
 
+/// Ticks whenever a configuration may have changed.
 pub fn changes(api: &Api) -> impl Stream<Item = ()> + use<> {
-    let [mutating, validating] = KINDS.map(|kind| api.changes(API_VERSION, kind, "", NAME));
+    let [mutating, validating] = KINDS.map(|kind| api.changes(&object::resource(API_VERSION, kind), "", NAME));
     select(mutating, validating)
 }
 
+/// The configurations as they were last read.
 #[derive(Default)]
 pub struct Trust {
     configurations: Vec<Value>,
@@ -28,10 +31,11 @@ pub struct Trust {
 }
 
 impl Trust {
-    pub async fn read(&mut self, api: &Api) -> Result<()> {
+    /// Reads them again.
+    pub async fn read(&mut self, api: &Api) -> Result {
         let mut found = Vec::new();
         for kind in KINDS {
-            found.extend(api.get(&Path::all(API_VERSION, kind, "").join(NAME)).await.or_absent()?);
+            found.extend(api.object(API_VERSION, kind, "", NAME).get().await.or_absent()?);
         }
         let bundles: Vec<_> = found.iter().flat_map(|it| it["webhooks"].items()).map(bundle_of).collect();
         if self.seen.as_ref().is_none_or(|(seen, _)| *seen != bundles) {
@@ -48,16 +52,17 @@ impl Trust {
         bundles.iter().all(|bundle| pki::has_all(bundle, needed)).then_some(Span(seconds))
     }
 
-    /// Keeps what is there too, so that replicas that need different CAs do not undo each other's writes.
-    pub async fn add(&self, api: &Api, needed: &str) -> Result<()> {
+    /// Publishes `needed` beside what is there, so that replicas that need different CAs do not undo each other's writes.
+    pub async fn add(&self, api: &Api, needed: &str) -> Result {
         self.write(api, |old| (!pki::has_all(old, needed)).then(|| pki::bundle(needed, old, Timestamp::now()))).await
     }
 
-    pub async fn keep_only(&self, api: &Api, needed: &str) -> Result<()> {
+    /// Drops every CA but those of `needed`.
+    pub async fn keep_only(&self, api: &Api, needed: &str) -> Result {
         self.write(api, |old| (!pki::has_all(needed, old)).then(|| needed.to_owned())).await
     }
 
-    async fn write(&self, api: &Api, change: impl Fn(&str) -> Option<String>) -> Result<()> {
+    async fn write(&self, api: &Api, change: impl Fn(&str) -> Option<String>) -> Result {
         for configuration in &self.configurations {
             let changed = configuration["webhooks"].items().iter().filter_map(|webhook| {
                 let bundle = BASE64_STANDARD.encode(change(&bundle_of(webhook))?);
@@ -67,7 +72,7 @@ impl Trust {
             if !changed.is_empty() {
                 let version = &configuration["metadata"]["resourceVersion"];
                 let patch = json!({"metadata": {"resourceVersion": version}, "webhooks": changed});
-                api.merge_lists(&Path::of(configuration), &patch).await?;
+                api.at(configuration).patch(Patch::Strategic(&patch)).await?;
             }
         }
         Ok(())

@@ -3,12 +3,13 @@
 use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use jiff::Timestamp;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{api::ListParams, config::Kubeconfig};
 use nodepool::{
     json::Json,
-    kinds::sandbox::cluster::{self, PROGRESS_PORT, Progress},
+    kinds::sandbox::cluster::{self, PROGRESS_PORT, Progress, Recipe},
     names,
 };
+use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::json;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -16,7 +17,7 @@ use tokio::{
     time::timeout,
 };
 
-use crate::api::{Api, Error, Path, Result, Tolerate};
+use crate::api::{Api, Error, Result, Tolerate, is_live};
 
 const REPORT_DEADLINE: Duration = Duration::from_secs(2);
 const MAX_REPORT: u64 = 64 << 10;
@@ -25,41 +26,26 @@ const MAX_REPORT: u64 = 64 << 10;
 pub struct Inside(Api);
 
 impl Inside {
-    /// `endpoint` is the Service's cluster address: the keeper may have no way to the public one.
-    pub async fn new(kubeconfig: &str, endpoint: &str) -> Result<Self> {
-        let connect = async {
-            let mut kubeconfig = Kubeconfig::from_yaml(kubeconfig)?;
+    /// A client with the admin's certificate. It calls the Service's cluster address: the keeper may have no way to the
+    /// public one.
+    pub fn new(kubeconfig: &str, recipe: &Recipe) -> Result<Self> {
+        let connect = || {
             // A pool's admins can replace a Secret, so nothing in it may name a program, a file or a proxy.
-            let user = kubeconfig.auth_infos.pop().and_then(|named| named.auth_info).unwrap_or_default();
-            let ca = kubeconfig
-                .clusters
-                .pop()
-                .and_then(|named| named.cluster)
-                .unwrap_or_default()
-                .certificate_authority_data;
-            let plain = json!({
-                "clusters": [{"name": "it", "cluster": {"server": format!("https://{endpoint}"), "certificate-authority-data": ca}}],
-                "contexts": [{"name": "it", "context": {"cluster": "it"}}],
-                "current-context": "it",
-            });
-            let mut config =
-                kube::Config::from_custom_kubeconfig(serde_json::from_value(plain)?, &KubeConfigOptions::default())
-                    .await?;
+            let user = Kubeconfig::from_yaml(kubeconfig)?.auth_infos.pop().and_then(|named| named.auth_info);
+            let (user, ca) = (user.unwrap_or_default(), recipe.ca_certificate.as_bytes());
+            let mut config = kube::Config::new(format!("https://{}", recipe.endpoint).parse()?);
+            config.root_cert = Some(vec![CertificateDer::from_pem_slice(ca)?.to_vec()]);
             config.auth_info.client_certificate_data = user.client_certificate_data;
             config.auth_info.client_key_data = user.client_key_data;
-            config.proxy_url = None;
             Api::new(config)
         };
         // The cause is dropped: it could quote the key.
-        connect
-            .await
-            .map(Self)
-            .map_err(|_: anyhow::Error| Error::Hopeless("the cluster's kubeconfig cannot be read".into()))
+        connect().map(Self).map_err(|_| Error::Hopeless("the cluster's kubeconfig cannot be read".into()))
     }
 
     /// Whether each Node is Ready, and since when that has been so.
     pub async fn nodes(&self) -> Result<BTreeMap<String, (bool, Timestamp)>> {
-        let nodes = self.0.get(&Path::all("v1", "Node", "")).await?;
+        let nodes = self.0.list("v1", "Node", "", ListParams::default()).await?;
         let read = nodes["items"].items().iter().filter_map(|node| {
             let name = node["metadata"]["name"].some_text().filter(|name| names::is_dns_label(name))?;
             let ready = node["status"]["conditions"].items().iter().find(|condition| condition["type"] == "Ready")?;
@@ -68,6 +54,7 @@ impl Inside {
         Ok(read.collect())
     }
 
+    /// Makes a token with which a worker can join.
     pub async fn fresh_token(&self, now: Timestamp) -> Result<String> {
         let token = cluster::token_from(rand::random());
         self.0.create(&cluster::bootstrap_secret(&token, now)).await?;
@@ -76,39 +63,30 @@ impl Inside {
 
     /// Cordons a Node and evicts its pods, within their disruption budgets. Returns whether it is empty.
     pub async fn evict_all(&self, name: &str) -> Result<bool> {
-        if self
-            .0
-            .merge(&Path::core("Node", "", name), &json!({"spec": {"unschedulable": true}}))
-            .await
-            .or_absent()?
-            .is_none()
-        {
-            return Ok(true);
-        }
-        let pods =
-            self.0.get(&Path::all("v1", "Pod", "").with("fieldSelector", &format!("spec.nodeName={name}"))).await?;
+        let cordoned = self.0.core("Node", "", name).merge(&json!({"spec": {"unschedulable": true}})).await;
+        let Some(()) = cordoned.or_absent()? else { return Ok(true) };
+        let pods = self.0.list("v1", "Pod", "", ListParams::default().fields(&format!("spec.nodeName={name}"))).await?;
         let movable = pods["items"].items().iter().filter(|pod| {
-            let pinned = pod["metadata"]["ownerReferences"]
-                .items()
-                .iter()
-                .any(|owner| matches!(owner["kind"].text(), "DaemonSet" | "Node"));
+            let owners = pod["metadata"]["ownerReferences"].items();
+            let pinned = owners.iter().any(|owner| matches!(owner["kind"].text(), "DaemonSet" | "Node"));
             !pinned && !matches!(pod["status"]["phase"].text(), "Succeeded" | "Failed")
         });
-        let movable: Vec<_> = movable.map(|pod| &pod["metadata"]).collect();
-        let evictions = movable.iter().filter(|pod| pod["deletionTimestamp"].is_null()).take(50).map(|pod| async {
-            let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod["name"]}});
-            // One that a budget refuses is tried again at the next look.
-            let _ = self
-                .0
-                .post(&Path::core("Pod", pod["namespace"].text(), pod["name"].text()).join("eviction"), &eviction)
-                .await;
+        let movable: Vec<_> = movable.collect();
+        let evictions = movable.iter().filter(|pod| is_live(pod)).take(50).map(|pod| async {
+            self.0
+                .core("Pod", pod["metadata"]["namespace"].text(), pod["metadata"]["name"].text())
+                .evict()
+                .await
+                .is_ok()
         });
+        // One that a budget refuses is tried again at the next look.
         futures::future::join_all(evictions.collect::<Vec<_>>()).await;
         Ok(movable.is_empty())
     }
 
-    pub async fn forget(&self, name: &str) -> Result<()> {
-        self.0.delete(&Path::core("Node", "", name)).await.or_absent().map(drop)
+    /// Deletes a Node.
+    pub async fn forget(&self, name: &str) -> Result {
+        self.0.core("Node", "", name).delete().await
     }
 }
 

@@ -1,0 +1,166 @@
+//! Builds a sandbox's namespace, and takes it down.
+
+mod cluster;
+mod inside;
+
+use async_trait::async_trait;
+use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::Patch;
+use nodepool::{
+    access,
+    api::{Phase, Subject},
+    json::{Json, to_value},
+    keys,
+    kinds::{
+        Kind, NodeType, pod,
+        sandbox::{self, furniture},
+    },
+    node::Node,
+};
+use serde_json::{Value, json};
+use tracing::info;
+
+use super::{Executor, Provision};
+use crate::{
+    api::{Api, Error, Result, Tolerate, is_live},
+    keeper::executor::{once_bound, set_finalizer},
+};
+
+pub(super) struct Sandboxes;
+
+#[async_trait]
+impl Provision for Sandboxes {
+    fn patch<'a>(&self, changes: &'a Value) -> Patch<&'a Value> {
+        Patch::Merge(changes)
+    }
+
+    async fn before_opening(&self, _: &Executor, _: &Node) -> Result {
+        Ok(())
+    }
+
+    async fn build(&self, executor: &Executor, node: &Node, stamp: &mut Value) -> Result {
+        let (api, catalog, name) = (&executor.api, &executor.catalog, node.work_namespace());
+        let (policy, offer) = executor.offer(node)?;
+        let pool = &policy.pool;
+        if !furniture::still_fits(catalog, offer, node) {
+            return Err(Error::Hopeless("its label grew after it was admitted; request it again".into()));
+        }
+        let namespace = furniture::namespace(catalog, pool, &offer.label, node);
+        if api.create(&namespace).await.or_present()?.is_none() {
+            let found = api.at(&namespace).get().await?;
+            if found.label(keys::SANDBOX) != Some(&node.uid) || !is_live(&found) {
+                return Err(Error::Hopeless(format!("its namespace {name} was deleted, or is someone else's")));
+            }
+        }
+        api.apply(&access::KEEPER.binding(&name, &[Subject::user(&catalog.accounts.keeper)])).await?;
+
+        let mut objects =
+            vec![furniture::default_account(offer), furniture::network_policy(node.r#type, &catalog.accounts.home)];
+        objects.extend((!pool.spec.admins.is_empty()).then(|| access::ADMINS.binding(&name, &pool.spec.admins)));
+        for secret in furniture::pull_secrets(offer) {
+            objects.push(to_value(&copy_pull_secret(api, &secret, &node.namespace, &name).await?));
+        }
+        apply_in(api, &name, objects).await?;
+        match node.r#type {
+            NodeType::IsolatedPod => create_member(api, &furniture::member_pod(catalog, pool, offer, node)).await?,
+            NodeType::Cluster => cluster::found(executor, node).await?,
+            NodeType::Namespace => stamp["status"] = json!({"phase": Phase::Ready}),
+            NodeType::Pod | NodeType::Vm => {}
+        }
+        // After the pod, so that the LimitRange's defaults do not make it larger than it was charged.
+        let applied = apply_in(api, &name, furniture::envelope(pool, offer)).await?;
+        let fresh = applied.iter().find(|it| it["kind"] == "ResourceQuota" && it["status"]["used"].is_null());
+        if let Some(quota) = fresh.filter(|_| node.r#type == NodeType::Namespace) {
+            // The API server refuses every pod until a quota has a status, and its controller may be slow.
+            let hard = &quota["spec"]["hard"];
+            let used: Value = hard.entries().map(|(resource, _)| (resource, "0")).collect();
+            api.at(quota).merge_status(json!({"hard": hard, "used": used})).await?;
+        }
+        Ok(())
+    }
+
+    /// A warm sandbox's dynamic labels were made for nobody, and autoscalers could evict its pod.
+    async fn hand_over(&self, executor: &Executor, node: &Node) -> Result {
+        let Ok((policy, offer)) = executor.offer(node) else { return Ok(()) };
+        let current = furniture::labels(&executor.catalog, &policy.pool, &offer.label, node);
+        let labels: Value = offer.label.dynamic_labels.keys().map(|key| (key, current.get(key).cloned())).collect();
+        let (name, mut patch) = (node.work_namespace(), json!({"metadata": {"labels": labels}}));
+        if !labels.is_blank() {
+            executor.api.core("Namespace", "", &name).merge(&patch).await?;
+        }
+        if node.r#type == NodeType::IsolatedPod {
+            patch["metadata"]["annotations"] = pod::autoscaler_annotations(&offer.label, node.tenure);
+            executor.api.core("Pod", &name, &node.id).merge(&patch).await.or_absent()?;
+        }
+        Ok(())
+    }
+
+    async fn before_ready(&self, _: &Executor, _: &Node, _: &mut Value) -> Result {
+        Ok(())
+    }
+
+    async fn tend(&self, executor: &Executor, node: &Node) -> Result {
+        cluster::tend(executor, node).await
+    }
+
+    async fn dismantle(&self, executor: &Executor, node: &Node) -> Result {
+        let (api, name) = (&executor.api, node.work_namespace());
+        let found = api.core("Namespace", "", &name).get().await.or_absent()?;
+        let Some(namespace) = found.filter(|namespace| namespace.label(keys::SANDBOX) == Some(&node.uid)) else {
+            let Some(sandbox) = api.node(node).find(&node.uid).await? else { return Ok(()) };
+            return set_finalizer(api, &sandbox, false).await;
+        };
+        if !is_live(&namespace) || (node.r#type == NodeType::Cluster && !cluster::dismiss_workers(api, node).await) {
+            return Ok(());
+        }
+        if node.r#type == NodeType::IsolatedPod {
+            // The namespace controller would get to it only after some seconds.
+            let _ = api.core("Pod", &name, &node.id).delete().await;
+        }
+        api.at(&namespace).delete_if(namespace["metadata"]["uid"].as_str(), None).await.or_absent().map(drop)
+    }
+
+    /// Nothing but a pool can run one.
+    fn last_opening(&self, _: &Node) -> Option<Value> {
+        None
+    }
+}
+
+async fn copy_pull_secret(api: &Api, name: &str, from: &str, to: &str) -> Result<Secret> {
+    let found = api.find::<Secret>(from, name).await?;
+    let found = found.filter(|it| it.type_.as_ref().is_some_and(|sort| sort.starts_with("kubernetes.io/docker")));
+    let missing = || Error::Hopeless(format!("there is no pull secret {name:?} in the namespace {from}; create it"));
+    Ok(Secret { metadata: access::named(name, to), immutable: None, ..found.ok_or_else(missing)? })
+}
+
+async fn apply_in(api: &Api, namespace: &str, mut objects: Vec<Value>) -> Result<Vec<Value>> {
+    for object in &mut objects {
+        object["metadata"]["namespace"] = namespace.into();
+    }
+    try_join_all(objects.iter().map(|object| once_bound(|| api.apply(object)))).await
+}
+
+/// Creates a pod, a VM or its user data, unless an earlier try did.
+async fn create_member(api: &Api, object: &Value) -> Result {
+    match api.create(object).await.or_present() {
+        Ok(_) => Ok(()),
+        Err(_) if api.at(object).get().await.is_ok() => Ok(()),
+        Err(Error::Refused(status)) if matches!(status.code, 400 | 422) => Err(Error::Hopeless(status.message)),
+        Err(Error::NotFound(message)) => Err(Error::Hopeless(message)),
+        Err(error) => Err(error),
+    }
+}
+
+/// Deletes a namespace that is provably a sandbox's, once that sandbox is provably gone.
+pub async fn sweep(executor: &Executor, name: &str) -> Result {
+    let api = &executor.api;
+    let Some(namespace) = api.core("Namespace", "", name).get().await.or_absent()? else { return Ok(()) };
+    let Some(owner) = sandbox::owner_of(&namespace).filter(|_| is_live(&namespace)) else { return Ok(()) };
+    if api.object(keys::API_VERSION, Kind::Sandbox.name(), owner.namespace, owner.id).find(owner.uid).await?.is_none() {
+        api.at(&namespace).delete_if(namespace["metadata"]["uid"].as_str(), None).await?;
+        info!(namespace = name, "swept: its sandbox is gone");
+        executor.replica.metrics.leaks_swept.inc();
+    }
+    Ok(())
+}
