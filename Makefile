@@ -7,6 +7,9 @@ LAB_FLAGS ?= --guests
 TESTS ?=
 # Cluster tests mostly wait, so more run at once than there are cores.
 CLUSTER_TESTS := cargo test --locked --test cluster --
+# Offline tests that need something from outside are ignored, and run by name where it is there. CI installs PyYAML.
+MET = $(if $(wildcard ../shared/data),::shared_data_) $(if $(shell command -v kubectl),oracles::kubectl_) \
+  $(if $(CI)$(shell $${PYTHON:-python3} -c 'import yaml; print(1)' 2>/dev/null),oracles::pyyaml_)
 # The oldest Kubernetes that nodepool claims to run on.
 OLDEST := 1.30.3
 
@@ -26,6 +29,7 @@ test: test-offline test-cluster test-faults
 
 test-offline:
 	cargo test --locked
+	$(if $(strip $(MET)),cargo test --locked --test offline -- --ignored $(MET))
 
 test-cluster:
 	$(TEST_LAB) $(LAB_FLAGS) -- $(CLUSTER_TESTS) --test-threads=8 $(TESTS)

@@ -237,12 +237,10 @@ fn launchers_pass_and_are_not_charged_even_in_a_migration_but_a_look_alike_is() 
 }
 
 #[test]
-fn a_vm_with_every_field_loses_none() {
-    let Ok(text) =
-        std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/data/kubevirt/all-fields.VirtualMachine.json"))
-    else {
-        return eprintln!("skipped: ../shared/data/kubevirt is absent");
-    };
+#[ignore = "needs ../shared/data"]
+fn shared_data_has_a_vm_with_every_field_that_loses_none() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/data/kubevirt/all-fields.VirtualMachine.json");
+    let text = std::fs::read(path).unwrap();
     let whole: Value = serde_json::from_slice(&text).unwrap();
     let desk = Desk::new(json!({"defaults": {"limits": {"cpu": "4", "memory": "2Gi"}}}));
     let untyped = with(whole.clone(), "/spec/instancetype", Value::Null);

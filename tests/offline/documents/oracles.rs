@@ -1,4 +1,4 @@
-//! Compares each dialect with the program that it follows, where that is installed.
+//! Compares each dialect with the program that it follows. `make test-offline` runs those that are installed.
 
 use std::{fmt::Write, process::Command};
 
@@ -9,37 +9,54 @@ use super::writing::awkward_values;
 
 const PYYAML: &str = "import json, sys, yaml; json.dump(yaml.safe_load(open(sys.argv[1], 'rb')), sys.stdout)";
 
-/// The `spec` of an object, as the real program reads it; `None` if that is not installed.
-fn spec_as_read_by(dialect: Dialect, text: &str) -> Option<Value> {
-    let (program, probe, arguments): (_, &[_], &[_]) = match dialect {
-        Dialect::Kubectl => ("kubectl", &["version", "--client"], &["label", "--local", "a=b", "-o", "json", "-f"]),
-        Dialect::PyYaml => ("python3", &["-c", "import yaml"], &["-c", PYYAML]),
+#[test]
+#[ignore = "needs kubectl"]
+fn kubectl_reads_back_what_is_written() {
+    assert_reads_back_what_is_written(Dialect::Kubectl);
+}
+
+#[test]
+#[ignore = "needs kubectl"]
+fn kubectl_agrees_on_bare_words_and_merges() {
+    assert_agrees_on_bare_words_and_merges(Dialect::Kubectl);
+}
+
+#[test]
+#[ignore = "needs PyYAML"]
+fn pyyaml_reads_back_what_is_written() {
+    assert_reads_back_what_is_written(Dialect::PyYaml);
+}
+
+#[test]
+#[ignore = "needs PyYAML"]
+fn pyyaml_agrees_on_bare_words_and_merges() {
+    assert_agrees_on_bare_words_and_merges(Dialect::PyYaml);
+}
+
+/// The `spec` of an object, as the real program reads it.
+fn spec_as_read_by(dialect: Dialect, text: &str) -> Value {
+    let python = std::env::var("PYTHON").unwrap_or("python3".into());
+    let (program, arguments): (&str, &[_]) = match dialect {
+        Dialect::Kubectl => ("kubectl", &["label", "--local", "a=b", "-o", "json", "-f"]),
+        Dialect::PyYaml => (&python, &["-c", PYYAML]),
     };
-    let run = |arguments: &[&str]| Command::new(program).env("KUBECONFIG", "/dev/null").args(arguments).output();
-    if !run(probe).is_ok_and(|output| output.status.success()) {
-        eprintln!("skipped: {dialect:?} is not installed");
-        return None;
-    }
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, format!("apiVersion: v1\nkind: Sample\nmetadata: {{name: a}}\n{text}")).unwrap();
-    let output = run(&[arguments, &[file.path().to_str().unwrap()]].concat()).unwrap();
+    let output =
+        Command::new(program).env("KUBECONFIG", "/dev/null").args(arguments).arg(file.path()).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    Some(serde_json::from_slice::<Value>(&output.stdout).unwrap()["spec"].take())
+    serde_json::from_slice::<Value>(&output.stdout).unwrap()["spec"].take()
 }
 
-#[test]
-fn kubectl_and_pyyaml_read_back_what_is_written() {
+fn assert_reads_back_what_is_written(dialect: Dialect) {
     let values = awkward_values(800);
-    for dialect in [Dialect::Kubectl, Dialect::PyYaml] {
-        let Some(read) = spec_as_read_by(dialect, &to_yaml(&json!({"spec": values}))) else { continue };
-        for (index, value) in values.iter().enumerate() {
-            assert_eq!(&read[index], value, "{dialect:?}");
-        }
+    let read = spec_as_read_by(dialect, &to_yaml(&json!({"spec": values})));
+    for (index, value) in values.iter().enumerate() {
+        assert_eq!(&read[index], value);
     }
 }
 
-#[test]
-fn bare_words_and_merges_mean_what_they_mean_to_kubectl_and_pyyaml() {
+fn assert_agrees_on_bare_words_and_merges(dialect: Dialect) {
     let mut words: Vec<String> =
         "y N yes yEs NO on Off ~ Null nULL 0x1F 0X1f 0o17 0b11 0755 -0755 1_000 1:30 1:60 1:30.5 \
                                   190:20:30 1e3 1.0e+3 1.5E-3 1.5e3 +12 -.5 1.2.3 500m inf +inf -nan"
@@ -58,13 +75,9 @@ fn bare_words_and_merges_mean_what_they_mean_to_kubectl_and_pyyaml() {
         writeln!(text, "- {word}").unwrap();
         text
     });
-    for dialect in [Dialect::Kubectl, Dialect::PyYaml] {
-        let Some(theirs) = spec_as_read_by(dialect, &text) else { continue };
-        let ours = &documents::parse("f", &text, dialect).unwrap()[0].value["spec"];
-        let differing: Vec<_> = (0..words.len())
-            .filter(|at| ours[at] != theirs[at])
-            .map(|at| (&words[at], &ours[at], &theirs[at]))
-            .collect();
-        assert!(differing.is_empty(), "{dialect:?}: {differing:?}");
-    }
+    let theirs = spec_as_read_by(dialect, &text);
+    let ours = &documents::parse("f", &text, dialect).unwrap()[0].value["spec"];
+    let differing: Vec<_> =
+        (0..words.len()).filter(|at| ours[at] != theirs[at]).map(|at| (&words[at], &ours[at], &theirs[at])).collect();
+    assert!(differing.is_empty(), "{differing:?}");
 }

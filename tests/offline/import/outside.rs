@@ -1,4 +1,4 @@
-//! Other people's files, which are kept outside the repository: Nodepool's fixtures, and configs in public use.
+//! Whole files: broken ones of ours, and other people's, which are kept outside the repository.
 
 use std::path::{Path, PathBuf};
 
@@ -9,13 +9,17 @@ use nodepool::{
 
 use super::{Given, assert_finds, label, lines, pool};
 
-/// What is in a folder of `../shared/data`, or nothing if that is absent.
-pub fn listed(folder: &str) -> Vec<PathBuf> {
-    let Ok(entries) = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data").join(folder).read_dir() else {
-        eprintln!("skipped: ../shared/data/{folder} is absent");
-        return Vec::new();
-    };
-    entries.map(|entry| entry.unwrap().path()).collect()
+/// The name and the path of each YAML file in a folder, given from the checkout's root. There is at least one.
+pub fn yaml_in(folder: &str) -> Vec<(String, PathBuf)> {
+    let entries = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder).read_dir().expect(folder);
+    let paths = entries.map(|entry| entry.unwrap().path()).filter(|it| it.extension().is_some_and(|end| end == "yaml"));
+    let found: Vec<_> = paths.map(|path| (path.file_stem().unwrap().to_str().unwrap().to_owned(), path)).collect();
+    assert!(!found.is_empty(), "{folder} has no YAML files");
+    found
+}
+
+fn shared(folder: &str) -> Vec<(String, PathBuf)> {
+    yaml_in(&format!("../shared/data/{folder}"))
 }
 
 pub fn import_files(paths: &[PathBuf], options: &Options) -> Import {
@@ -23,22 +27,27 @@ pub fn import_files(paths: &[PathBuf], options: &Options) -> Import {
     import::import(&paths.iter().map(read).collect::<Vec<_>>(), options, &Given::default()).unwrap()
 }
 
-fn yaml_in(folder: &str) -> impl Iterator<Item = (String, PathBuf)> + use<> {
-    let paths = listed(folder).into_iter().filter(|path| path.extension().is_some_and(|end| end == "yaml"));
-    paths.map(|path| (path.file_stem().unwrap().to_str().unwrap().to_owned(), path))
+#[test]
+fn every_broken_file_fails_for_the_right_reason() {
+    assert_each_imports_or_fails(yaml_in("tests/offline/import/fixtures/invalid"));
 }
 
 #[test]
-fn every_file_imports_or_fails_for_the_right_reason() {
-    let folders = [
+#[ignore = "needs ../shared/data"]
+fn shared_data_imports_or_fails_for_the_right_reason() {
+    for folder in [
         "wild",
-        "invalid",
         "upstream",
         "upstream/config_validate",
         "upstream/functional/kubernetes",
         "upstream/functional/openshift",
-    ];
-    for (name, path) in folders.iter().flat_map(|folder| yaml_in(&format!("nodepool/{folder}"))) {
+    ] {
+        assert_each_imports_or_fails(shared(&format!("nodepool/{folder}")));
+    }
+}
+
+fn assert_each_imports_or_fails(files: Vec<(String, PathBuf)>) {
+    for (name, path) in files {
         let import = import_files(&[path], &Options::default());
         let (reason, imports) = match name.as_str() {
             "fractional-cpu" => ("cpu must be a whole number of cores", true),
@@ -67,39 +76,40 @@ fn every_file_imports_or_fails_for_the_right_reason() {
 }
 
 #[test]
-fn each_of_upstreams_quota_fixtures_has_room_for_two_nodes() {
-    for (name, path) in yaml_in("nodepool/upstream").filter(|(name, _)| name.contains("-quota-")) {
+#[ignore = "needs ../shared/data"]
+fn shared_data_has_room_for_two_nodes_in_each_quota_fixture() {
+    let files: Vec<_> = shared("nodepool/upstream").into_iter().filter(|(name, _)| name.contains("-quota-")).collect();
+    assert!(!files.is_empty());
+    for (name, path) in files {
         let import = import_files(&[path], &Options::default());
         assert_eq!(super::recorded::grants(&import, "pod-fedora", "tenant-1"), 2, "{name}");
     }
 }
 
 #[test]
-fn upstreams_default_limits_fixture_gives_the_limits_that_its_test_asserts() {
-    for (_, path) in yaml_in("nodepool/upstream").filter(|(name, _)| name == "openshiftpods-default-limits") {
-        let import = import_files(&[path], &Options::default());
-        for (name, limits) in [
-            ("pod-default", "cpu=8,ephemeral-storage=40M,memory=4196Mi"),
-            ("pod-custom-cpu", "cpu=4,ephemeral-storage=40M,memory=4196Mi"),
-            ("pod-custom-mem", "cpu=8,ephemeral-storage=40M,memory=2Gi"),
-            ("pod-custom-storage", "cpu=8,ephemeral-storage=20M,memory=4196Mi"),
-        ] {
-            let offer = Offer::new(pool(&import), label(&import, name));
-            assert_eq!(offer.envelope.limits.to_string(), limits);
-            assert_eq!(
-                offer.base_charge(&Catalog::default()).unwrap().to_string(),
-                "cpu=2,ephemeral-storage=10M,memory=1Gi"
-            );
-        }
+#[ignore = "needs ../shared/data"]
+fn shared_data_gives_the_default_limits_that_upstreams_test_asserts() {
+    let (_, path) = shared("nodepool/upstream").into_iter().find(|it| it.0 == "openshiftpods-default-limits").unwrap();
+    let import = import_files(&[path], &Options::default());
+    for (name, limits) in [
+        ("pod-default", "cpu=8,ephemeral-storage=40M,memory=4196Mi"),
+        ("pod-custom-cpu", "cpu=4,ephemeral-storage=40M,memory=4196Mi"),
+        ("pod-custom-mem", "cpu=8,ephemeral-storage=40M,memory=2Gi"),
+        ("pod-custom-storage", "cpu=8,ephemeral-storage=20M,memory=4196Mi"),
+    ] {
+        let offer = Offer::new(pool(&import), label(&import, name));
+        assert_eq!(offer.envelope.limits.to_string(), limits);
+        assert_eq!(
+            offer.base_charge(&Catalog::default()).unwrap().to_string(),
+            "cpu=2,ephemeral-storage=10M,memory=1Gi"
+        );
     }
 }
 
 #[test]
-fn senlins_example_pair_imports() {
-    let paths: Vec<_> = yaml_in("senlin").map(|(_, path)| path).collect();
-    if paths.is_empty() {
-        return;
-    }
+#[ignore = "needs ../shared/data"]
+fn shared_data_has_a_senlin_pair_that_imports() {
+    let paths: Vec<_> = shared("senlin").into_iter().map(|(_, path)| path).collect();
     let mut options = Options::default();
     options.senlin.images.insert("ubuntu-16.04".into(), "example.com/kube:1".into());
     let import = import_files(&paths, &options);

@@ -1,7 +1,6 @@
 //! Compares admission of an imported label with the pods, charges and grants recorded from Nodepool 11.0.0.
+//! In `fixtures/recorded`, each config has beside it what Nodepool made of it, with a recorder for a Kubernetes client.
 //! Every difference that is allowed here is listed in `docs/migrating.md`.
-
-use std::path::Path;
 
 use nodepool::{
     Amounts, Quantity,
@@ -19,7 +18,7 @@ use nodepool::{
 };
 use serde_json::{Value, json};
 
-use super::outside::{import_files, listed};
+use super::outside::{import_files, yaml_in};
 
 /// Kubernetes refused Nodepool's pod, for asking for a part of a device.
 const LEFT_OUT: [&str; 3] = ["gpu-half", "gpu-eighth", "by-gpu"];
@@ -65,12 +64,11 @@ pub fn grants(import: &Import, label: &str, tenant: &str) -> u64 {
 }
 
 fn cases() -> impl Iterator<Item = (Import, Value)> {
-    let load = |folder: &Path| {
+    yaml_in("tests/offline/import/fixtures/recorded").into_iter().map(|(_, path)| {
+        let expected = serde_json::from_slice(&std::fs::read(path.with_extension("json")).unwrap()).unwrap();
         let tenants = [("acme".into(), vec![nodepool::api::Subject::group("acme")])].into();
-        let import = import_files(&[folder.join("nodepool.yaml")], &Options { tenants, ..Options::default() });
-        (import, serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap())
-    };
-    listed("nodepool/recorded").into_iter().filter(|path| path.is_dir()).map(move |folder| load(&folder))
+        (import_files(&[path], &Options { tenants, ..Options::default() }), expected)
+    })
 }
 
 fn recorded_pool<'a>(import: &'a Import, node: &Value) -> &'a Pool {
