@@ -18,6 +18,18 @@ use crate::{
     nodes::ClusterPools,
 };
 
+/// The workloads that are judged. Not ReplicaSets: the current one repeats its Deployment, and old ones make no pods.
+pub const KINDS: [(&str, &str); 7] = [
+    ("v1", "Pod"),
+    ("kubevirt.io/v1", "VirtualMachine"),
+    ("apps/v1", "Deployment"),
+    ("apps/v1", "StatefulSet"),
+    ("apps/v1", "DaemonSet"),
+    ("batch/v1", "Job"),
+    ("batch/v1", "CronJob"),
+];
+
+/// The pools and quotas of these files; with none, of the cluster.
 pub async fn load(paths: &[PathBuf], flags: &Flags) -> Result<Catalog> {
     if !paths.is_empty() {
         return from_documents(&files::objects(paths)?);

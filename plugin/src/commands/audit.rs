@@ -10,19 +10,9 @@ use crate::{
     console,
     nodes::concurrently,
     output::{Column, Output},
-    policy,
+    policy::{self, KINDS},
 };
 
-/// ReplicaSets are left out: the current one repeats its Deployment, and old ones make no pods.
-pub const KINDS: [(&str, &str); 7] = [
-    ("v1", "Pod"),
-    ("kubevirt.io/v1", "VirtualMachine"),
-    ("apps/v1", "Deployment"),
-    ("apps/v1", "StatefulSet"),
-    ("apps/v1", "DaemonSet"),
-    ("batch/v1", "Job"),
-    ("batch/v1", "CronJob"),
-];
 const COLUMNS: &[Column] = &[
     Column::text("WORKLOAD", "workload"),
     Column::text("POOL", "pool"),
@@ -71,7 +61,7 @@ impl Args {
 async fn workloads(cluster: &Cluster, pool: &Pool) -> Result<Vec<Value>> {
     let list = async |(version, kind)| cluster.list(&Url::of(version, kind, Some(pool.namespace()))).await;
     let (mut objects, mut forbidden) = (Vec::new(), Vec::new());
-    for ((version, kind), answer) in KINDS.into_iter().zip(concurrently(KINDS.map(list)).await) {
+    for ((version, kind), answer) in KINDS.into_iter().zip(concurrently(KINDS.into_iter().map(list)).await) {
         match answer {
             Err(error) if error.is_not_found() => {}
             Err(error) if error.is_forbidden() => forbidden.push(kind),

@@ -11,7 +11,6 @@ use nodepool::{
 };
 use serde_json::json;
 
-use super::audit;
 use crate::{
     cluster::Flags,
     console,
@@ -172,7 +171,7 @@ fn submit<'a>(
     let (object, place) = (&document.value, document.locate(""));
     let (kind, metadata) = (object["kind"].text(), &object["metadata"]);
     ensure!(!kind.is_empty(), "{place}: kind is required");
-    if let Some((_, meant)) = audit::KINDS.iter().find(|(_, known)| *known != kind && known.eq_ignore_ascii_case(kind))
+    if let Some((_, meant)) = policy::KINDS.iter().find(|(_, known)| *known != kind && known.eq_ignore_ascii_case(kind))
         && (preview::is_built_in(object) || *meant == "VirtualMachine")
     {
         bail!("{place}: there is no kind {kind:?}; did you mean {meant:?}?");

@@ -122,7 +122,9 @@ pub fn tally(here: &ClusterPools, quotas: &[PoolQuota], caller: &User, handles: 
     let charged = || handles.iter().filter(|it| it.cluster().context() == context && it.node.is_charged());
     let record = |kind, name: &str, limits: &Amounts, mut used: Amounts, holders: BTreeMap<_, Amounts>, scope| {
         let mut seen = Amounts::default();
-        holders.values().for_each(|share| seen.add(share));
+        for share in holders.values() {
+            seen.add(share);
+        }
         // The keeper's total is the whole of it, but is written a moment after the nodes that it counts.
         used.raise_to(&seen);
         let holders = holders.into_iter().map(|(holder, used)| Holding { holder, used }).collect();

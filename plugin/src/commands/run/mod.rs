@@ -110,7 +110,7 @@ impl Args {
         let labels = [&self.label].into_iter().chain(self.with.iter().map(|(_, label)| label)).cloned().collect();
         let mut signals = Signals::catch()?;
         let request = self.options.acquire(flags, labels, Goal::Usable, &mut signals).await?;
-        let outcome = request.while_beating(self.work(&request, &mut signals)).await;
+        let outcome = request.while_beating(Box::pin(self.work(&request, &mut signals))).await;
         match signals.unless_stopped(request.release()).await {
             Ok(held) => held.iter().for_each(hold::explain),
             Err(error) => {

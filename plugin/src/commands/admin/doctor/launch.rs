@@ -97,7 +97,7 @@ impl Launcher {
             of_policies: Vec::new(),
         };
         let title = title(pool, label);
-        match self.try_out(&mut trial).await {
+        match Box::pin(self.try_out(&mut trial)).await {
             Ok(()) => {}
             Err(error) if is_interruption(&error) => {
                 trial.report.add(Status::Skipped, format!("the launch of {title} was interrupted"), "");
@@ -135,7 +135,7 @@ impl Launcher {
         trial.reached = READY;
         let (ready_in, nodes) = (start.elapsed(), attempt.nodes());
         let is_first = self.tried.insert(label.node_type().kind());
-        let visit = attempt.while_beating(trial.visit(nodes.first(), is_first));
+        let visit = attempt.while_beating(Box::pin(trial.visit(nodes.first(), is_first)));
         let visited = self.signals.unless_stopped(visit).await;
         let released = self.signals.unless_stopped(attempt.release()).await;
         released.context("the node could not be released, and is left to lapse")?;
