@@ -90,8 +90,8 @@ fn create(context: &Context, kind: Kind, draft: &mut Draft, review: &Review) -> 
         kind.behaviour().close_gate(draft, tenure);
     }
     // A bare pod whose label was refused has no image, so it would never reach `validate`.
-    let lacks_image = draft.get(&["spec", "containers"]).items().iter().any(|container| container["image"].is_blank());
-    let is_refused = offer.is_none() && !lenient && lacks_image;
+    let lacks_image = || draft.get(&["spec", "containers"]).items().iter().any(|it| it["image"].is_blank());
+    let is_refused = offer.is_none() && !lenient && lacks_image();
     let denial = is_refused.then(|| super::create::label_problem(context, kind, draft.value())).flatten();
     Verdict { denials: Vec::from_iter(denial), ..Verdict::default() }
 }

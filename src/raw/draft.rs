@@ -34,8 +34,8 @@ impl Draft {
 
     /// The value at a path, or null.
     pub fn get(&self, path: FieldPath) -> &Value {
-        path.iter().fold(&self.value, |value, step| match (value, step.parse::<usize>()) {
-            (Value::Array(_), Ok(index)) => &value[index],
+        path.iter().fold(&self.value, |value, step| match value {
+            Value::Array(_) => step.parse::<usize>().map_or(&Value::Null, |index| &value[index]),
             _ => &value[*step],
         })
     }
