@@ -39,7 +39,7 @@ pub mod raw;
 pub mod state;
 pub mod values;
 
-// The paths of 0.1.0, which keep working.
+// The paths and names of 0.1.0, which keep working.
 #[doc(hidden)]
 pub use {
     admission::preview,
@@ -59,5 +59,23 @@ pub mod kinds {
 
     pub mod sandbox {
         pub use crate::{kind::sandbox::*, provision::sandbox as furniture};
+    }
+}
+
+#[doc(hidden)]
+impl api::Kind {
+    pub fn furniture(self, id: &str) -> String {
+        self.dependent_name(id)
+    }
+
+    pub fn furniture_prefix(self) -> &'static str {
+        self.dependent_prefix()
+    }
+}
+
+#[doc(hidden)]
+impl node::Node {
+    pub fn is_furnished(&self) -> bool {
+        self.is_provisioned()
     }
 }

@@ -3,20 +3,16 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use nodepool::{
-    Problem,
-    api::{Custom, Pool, PoolQuota, Spec},
-    catalog::{Catalog, Findings, validate_pool, validate_quota},
-    documents::Document,
-    json::Json,
-    keys, names,
-};
+use nodepool::api::{Custom, Pool, PoolQuota, Spec};
+use nodepool::documents::Document;
+use nodepool::policy::{Catalog, Findings, validate_pool, validate_quota};
+use nodepool::raw::{Json, keys};
+use nodepool::values::{Problem, names};
 
-use crate::{
-    cluster::{Cluster, Flags, Url},
-    console, files,
-    nodes::ClusterPools,
-};
+use crate::cluster::{Cluster, Flags, Url};
+use crate::console;
+use crate::files;
+use crate::nodes::ClusterPools;
 
 /// The workloads that are judged. Not ReplicaSets: the current one repeats its Deployment, and old ones make no pods.
 pub const KINDS: [(&str, &str); 7] = [

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use nodepool::{
-    Amounts,
-    node::{Health, Hold, Node, State},
-};
+use nodepool::node::{Health, Hold, Node, State};
+use nodepool::values::Amounts;
 use serde::Serialize;
 
-use crate::{access::members, nodes::Handle, output::Column};
+use crate::access::members;
+use crate::nodes::Handle;
+use crate::output::Column;
 
 pub const COLUMNS: &[Column] = &[
     Column::text("ID", "id"),

@@ -50,12 +50,11 @@ pub fn check(context: &Context, kind: Kind, review: &Review) -> Decision {
         }
     }
     decision.warnings.extend(node.holder().and_then(session_warning));
-    match context.sandbox {
-        Some(sandbox) => check_envelope(sandbox, &node, found),
-        None => {
-            found.extend(uncounted_devices(context, &node, object, offer));
-            check_room(context, node, review, &mut decision);
-        }
+    if let Some(sandbox) = context.sandbox {
+        check_envelope(sandbox, &node, found);
+    } else {
+        found.extend(uncounted_devices(context, &node, object, offer));
+        check_room(context, node, review, &mut decision);
     }
     decision
 }

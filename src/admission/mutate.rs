@@ -32,7 +32,7 @@ pub fn mutate(index: &Index, review: &mut Review) -> Verdict {
     match (Context::of(index, review), review.operation) {
         (None, _) => verdict.denials.push(no_pool(review)),
         (Some(context), Operation::Create) if kind == Kind::Pod && context.by_kubevirt() => {
-            kubevirt::mark_helper(&mut draft)
+            kubevirt::mark_helper(&mut draft);
         }
         (Some(context), Operation::Create) => verdict = create(&context, kind, &mut draft, review),
         (Some(context), Operation::Update) if kind == Kind::Vm => {

@@ -67,14 +67,14 @@ impl Kind {
         object::resource(self.api_version(), self.name())
     }
 
-    /// How the names of the things that the keeper makes for such a node begin. Users may not use these.
-    pub fn furniture_prefix(self) -> &'static str {
+    /// How the names of a node's dependents, which the keeper makes for it, begin. Users may not use these.
+    pub fn dependent_prefix(self) -> &'static str {
         self.row().prefix
     }
 
     /// The name of the Role, RoleBinding, ServiceAccount, Secret and Service of the node `id`.
-    pub fn furniture(self, id: &str) -> String {
-        format!("{}{id}", self.furniture_prefix())
+    pub fn dependent_name(self, id: &str) -> String {
+        format!("{}{id}", self.dependent_prefix())
     }
 }
 

@@ -65,6 +65,7 @@ fn parser(text: &str) -> Parser<'_, StrInput<'_>> {
 }
 
 /// The text whole, or cut between JSON objects that follow each other with no `---`, as `jq` prints them.
+#[expect(clippy::zero_sized_map_values, reason = "a set would read a JSON list")]
 fn parts(text: &str) -> Vec<String> {
     let mut values = Deserializer::from_str(text).into_iter::<BTreeMap<String, IgnoredAny>>();
     let (mut parts, mut start) = (Vec::new(), 0);

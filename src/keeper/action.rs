@@ -49,7 +49,7 @@ pub enum Step {
 /// Work around a node that takes several calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Chore {
-    /// Make what belongs to the node and let its holder in, then stamp [`crate::raw::keys::ACCESS`].
+    /// Provision the node: make what belongs to it and let its holder in, then stamp [`crate::raw::keys::ACCESS`].
     Furnish,
     /// Bring a cluster's members in line with its worker count, and report on them; or look at a VM's disks or host.
     Tend,
@@ -122,7 +122,24 @@ impl Step {
     }
 }
 
+/// The `action` of a warm node's last Event, so that a program need not read its message: it failed.
+pub const WARM_FAILED: &str = "WarmFailed";
+/// The same: another had to take its place.
+pub const WARM_REPLACED: &str = "WarmReplaced";
+/// The same: it was sound, but not wanted.
+pub const WARM_UNWANTED: &str = "WarmUnwanted";
+
 impl Why {
+    /// The `action` of the Event that tells of this.
+    pub fn action(&self) -> &'static str {
+        match self {
+            Self::WarmFailed(_) => WARM_FAILED,
+            Self::WarmOutdated | Self::WarmDiffers => WARM_REPLACED,
+            Self::WarmSurplus | Self::WarmGivesWay => WARM_UNWANTED,
+            _ => "Ended",
+        }
+    }
+
     fn explain(&self) -> Option<String> {
         let text = match self {
             Self::LeaseEnded => "its lease ended",

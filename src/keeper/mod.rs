@@ -16,7 +16,7 @@ mod vms;
 mod warm;
 mod writes;
 
-pub use action::{Action, Chore, Event, PoolStep, Step, Why};
+pub use action::{Action, Chore, Event, PoolStep, Step, WARM_FAILED, WARM_REPLACED, WARM_UNWANTED, Why};
 use jiff::Timestamp;
 pub use ledger::{Ledger, Outcome, Receipt};
 pub use writes::patch;
@@ -29,7 +29,7 @@ pub fn plan(snapshot: &Snapshot, ledger: &Ledger, now: Timestamp) -> Vec<Action>
     let mut plan = plan_state::PlanState::new(snapshot, ledger, now);
     // 2. Make sure that no earlier write, an old keeper's or one of ours that timed out, can still land.
     let fenced = upkeep::fence(&mut plan);
-    // 3. End, fail, furnish and mark the nodes that are ours.
+    // 3. End, fail, provision and mark the nodes that are ours.
     upkeep::run(&mut plan);
     sandboxes::run(&mut plan);
     vms::run(&mut plan);

@@ -64,7 +64,7 @@ impl<'a> PlanState<'a> {
                 PlannedNode { entry, node, policy, tenure, pending: pending.is_some() }
             });
             let nodes: Vec<_> = nodes.collect();
-            let charged = || nodes.iter().map(|it| it.node).filter(|node| node.is_charged());
+            let charged = || nodes.iter().map(|planned| planned.node).filter(|node| node.is_charged());
             let is_going =
                 |node: &&Node| node.due_gone.is_some_and(|due| now < OVERDUE.after(due) && due <= SOON.after(now));
             count(&mut usage, snapshot, policy, charged());
@@ -85,29 +85,37 @@ impl<'a> PlanState<'a> {
     }
 
     /// Whether no write of ours, earlier or in this plan, stands between us and the node's version.
-    pub fn is_free(&self, it: PlannedNode) -> bool {
-        !it.pending && !self.written.contains(it.node.uid.as_str())
+    pub fn is_free(&self, planned: PlannedNode) -> bool {
+        !planned.pending && !self.written.contains(planned.node.uid.as_str())
     }
 
     /// Whether the node is deleting or failed, or this plan makes it so.
-    pub fn is_ending(&self, it: PlannedNode) -> bool {
-        it.node.deleting || it.node.failure.is_some() || self.ended.contains(it.node.uid.as_str())
+    pub fn is_ending(&self, planned: PlannedNode) -> bool {
+        planned.node.deleting || planned.node.failure.is_some() || self.ended.contains(planned.node.uid.as_str())
     }
 
-    pub fn may_write(&self, it: PlannedNode, step: &Step) -> bool {
-        self.is_free(it)
-            && self.ledger.retries.is_due(&Action::Write(Arc::clone(it.entry), step.clone()), self.snapshot, self.now)
+    pub fn may_write(&self, planned: PlannedNode, step: &Step) -> bool {
+        self.is_free(planned)
+            && self.ledger.retries.is_due(
+                &Action::Write(Arc::clone(planned.entry), step.clone()),
+                self.snapshot,
+                self.now,
+            )
     }
 
     /// Plans a write, unless the node is busy or the same write is waiting to be retried.
-    pub fn write(&mut self, it: PlannedNode<'a>, step: Step) {
+    pub fn write(&mut self, planned: PlannedNode<'a>, step: Step) {
         let ends = matches!(step, Step::Delete(_) | Step::Fail(_));
-        if ends && self.ended.insert(&it.entry.node.uid) && matches!(step, Step::Delete(_)) && it.node.is_charged() {
-            self.draining.add(&it.limits(self.snapshot), &it.node.charge);
+        if ends
+            && self.ended.insert(&planned.entry.node.uid)
+            && matches!(step, Step::Delete(_))
+            && planned.node.is_charged()
+        {
+            self.draining.add(&planned.limits(self.snapshot), &planned.node.charge);
         }
-        if self.may_write(it, &step) {
-            self.written.insert(&it.entry.node.uid);
-            self.actions.push(Action::Write(Arc::clone(it.entry), step));
+        if self.may_write(planned, &step) {
+            self.written.insert(&planned.entry.node.uid);
+            self.actions.push(Action::Write(Arc::clone(planned.entry), step));
         }
     }
 

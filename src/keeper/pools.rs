@@ -25,9 +25,9 @@ pub fn run(plan: &mut PlanState) {
             None if snapshot.is_listed(pool.namespace()) => PoolStep::SetUp,
             Some(since) if pool.metadata.finalizers.iter().flatten().any(|name| name == keys::FINALIZER) => {
                 let patient = plan.now < LAST_NODES.after(since.0);
-                let remains = |it: &PlannedNode| match it.tenure {
-                    Tenure::Plain => it.entry.node.gated && !it.node.deleting && patient,
-                    _ => !it.entry.node.deleting || patient,
+                let remains = |planned: &PlannedNode| match planned.tenure {
+                    Tenure::Plain => planned.entry.node.gated && !planned.node.deleting && patient,
+                    _ => !planned.entry.node.deleting || patient,
                 };
                 let withdrawn = plan.ledger.retries.pool_outcome(pool, &PoolStep::Withdraw) == Some(&Outcome::Done)
                     || plan.ledger.retries.has_tried(pool, &PoolStep::Finish);
@@ -110,11 +110,13 @@ fn condition(plan: &PlanState, policy: &Policy) -> Option<Condition> {
 
 fn labels(plan: &PlanState, policy: &Policy) -> Vec<LabelStatus> {
     let pool = &policy.pool;
-    let warm: Vec<_> =
-        nodes(plan, pool).iter().filter(|it| it.tenure == Tenure::Warm && it.node.state() == State::Ready).collect();
+    let warm: Vec<_> = nodes(plan, pool)
+        .iter()
+        .filter(|planned| planned.tenure == Tenure::Warm && planned.node.state() == State::Ready)
+        .collect();
     let statuses = policy.offers().filter_map(|offer| {
         let name = &offer.label.name;
-        let ready = warm.iter().filter(|it| it.node.label.as_ref() == Some(name)).count();
+        let ready = warm.iter().filter(|planned| planned.node.label.as_ref() == Some(name)).count();
         let problem = problem(plan, policy, offer);
         (ready > 0 || problem.is_some()).then(|| LabelStatus {
             name: name.clone(),

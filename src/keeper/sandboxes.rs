@@ -35,26 +35,29 @@ pub fn run(plan: &mut PlanState) {
         }
     }
 
-    let open = |it: &PlannedNode| {
-        it.node.kind() == Kind::Sandbox && it.tenure != Tenure::Plain && !it.node.gated && !it.pending
+    let open = |planned: &PlannedNode| {
+        planned.node.kind() == Kind::Sandbox
+            && planned.tenure != Tenure::Plain
+            && !planned.node.gated
+            && !planned.pending
     };
-    for it in plan.select(open) {
-        let Some(sandbox) = &it.node.sandbox else { continue };
-        let status = observe(plan, it, &sandbox.status);
+    for planned in plan.select(open) {
+        let Some(sandbox) = &planned.node.sandbox else { continue };
+        let status = observe(plan, planned, &sandbox.status);
         if status != sandbox.status {
-            plan.write(it, Step::Report(status));
-        } else if it.node.r#type == NodeType::Cluster
-            && it.entry.furnished.is_some()
+            plan.write(planned, Step::Report(status));
+        } else if planned.node.r#type == NodeType::Cluster
+            && planned.entry.furnished.is_some()
             && status.phase != Some(Phase::Failed)
-            && !plan.is_ending(it)
+            && !plan.is_ending(planned)
         {
-            plan.act(Action::Chore(Arc::clone(it.entry), Chore::Tend));
+            plan.act(Action::Chore(Arc::clone(planned.entry), Chore::Tend));
         }
     }
 }
 
-fn observe(plan: &PlanState, it: PlannedNode, status: &SandboxStatus) -> SandboxStatus {
-    let node = it.node;
+fn observe(plan: &PlanState, planned: PlannedNode, status: &SandboxStatus) -> SandboxStatus {
+    let node = planned.node;
     let name = node.work_namespace();
     let namespace = plan.snapshot.namespaces.get(&name);
     let with = |phase, message: String| SandboxStatus { phase: Some(phase), message, ..status.clone() };
@@ -68,7 +71,7 @@ fn observe(plan: &PlanState, it: PlannedNode, status: &SandboxStatus) -> Sandbox
     if node.access.is_none() || status.phase == Some(Phase::Failed) {
         return status.clone();
     }
-    let settled = it.entry.furnished.is_some_and(|since| plan.now >= SHOWS_WITHIN.after(since));
+    let settled = planned.entry.furnished.is_some_and(|since| plan.now >= SHOWS_WITHIN.after(since));
     if terminating.is_some() || (namespace.is_none() && settled) {
         return with(Phase::Failed, format!("its namespace {name} was deleted"));
     }

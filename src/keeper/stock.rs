@@ -153,7 +153,7 @@ impl StockHistory {
             }
             Step::Claim(_) => _ = self.renewals.remove(&edition.label),
             Step::MarkReady => {
-                _ = self.setbacks.entry(edition.label).and_modify(|setback| setback.recovered = Some(now))
+                self.setbacks.entry(edition.label).and_modify(|setback| setback.recovered = Some(now));
             }
             _ => {}
         }

@@ -24,11 +24,11 @@ const MOUNTS_WITHIN: Span = Span(10);
 /// Returns whether every write of an earlier keeper is ruled out.
 pub fn fence(plan: &mut PlanState) -> bool {
     let mut fenced = true;
-    for it in plan.select(|it| it.pending) {
-        let Some(pending) = plan.ledger.pending.get(&it.node.uid) else { continue };
+    for planned in plan.select(|planned| planned.pending) {
+        let Some(pending) = plan.ledger.pending.get(&planned.node.uid) else { continue };
         fenced &= pending.doubt != Doubt::EarlierKeepers;
         if pending.fence.has_come(plan.now) {
-            plan.act(Action::Write(Arc::clone(it.entry), Step::Fence));
+            plan.act(Action::Write(Arc::clone(planned.entry), Step::Fence));
         }
     }
     fenced
@@ -36,30 +36,31 @@ pub fn fence(plan: &mut PlanState) -> bool {
 
 pub fn run(plan: &mut PlanState) {
     let troubles = plan.ledger.retries.troubles();
-    for it in plan.select(|it| it.tenure != Tenure::Plain && !it.node.deleting && !it.pending) {
-        let node = it.node;
-        if let Some(why) = reason_to_end(plan, it) {
-            plan.write(it, Step::Delete(why));
+    for planned in plan.select(|planned| planned.tenure != Tenure::Plain && !planned.node.deleting && !planned.pending)
+    {
+        let node = planned.node;
+        if let Some(why) = reason_to_end(plan, planned) {
+            plan.write(planned, Step::Delete(why));
             continue;
         }
-        if let Some((kind, message)) = new_failure(plan, it, troubles.get(node.uid.as_str()).copied()) {
-            let step = match it.tenure {
+        if let Some((kind, message)) = new_failure(plan, planned, troubles.get(node.uid.as_str()).copied()) {
+            let step = match planned.tenure {
                 Tenure::Warm => Step::Delete(Why::WarmFailed(message)),
                 _ => Step::Fail(Failure { kind, message, at: plan.now }),
             };
-            plan.write(it, step);
-            if it.tenure == Tenure::Warm {
+            plan.write(planned, step);
+            if planned.tenure == Tenure::Warm {
                 continue;
             }
         }
         // A node that has died is still provisioned, so that its holder can read its logs.
         let is_worth_it = node.failure.is_none() || node.sandbox.is_none() || node.access.is_some();
-        if !node.gated && it.entry.furnished.is_none() && is_worth_it {
-            plan.act(Action::Chore(Arc::clone(it.entry), Chore::Furnish));
+        if !node.gated && planned.entry.furnished.is_none() && is_worth_it {
+            plan.act(Action::Chore(Arc::clone(planned.entry), Chore::Furnish));
         } else if let Some(step) = missing_mark(node) {
-            plan.write(it, step);
-        } else if is_slow_to_mount(plan, it) {
-            plan.act(Action::Chore(Arc::clone(it.entry), Chore::CheckMounts));
+            plan.write(planned, step);
+        } else if is_slow_to_mount(plan, planned) {
+            plan.act(Action::Chore(Arc::clone(planned.entry), Chore::CheckMounts));
         }
     }
 }
@@ -73,30 +74,30 @@ fn missing_mark(node: &Node) -> Option<Step> {
     marks.into_iter().find_map(|(is_due, step)| is_due.then_some(step))
 }
 
-fn is_slow_to_mount(plan: &PlanState, it: PlannedNode) -> bool {
-    let node = it.node;
+fn is_slow_to_mount(plan: &PlanState, planned: PlannedNode) -> bool {
+    let node = planned.node;
     let is_slow = node.started.is_some_and(|started| plan.now >= MOUNTS_WITHIN.after(started));
     let is_mounting = |pod: &Entry| pod.node.mounts_others && pod.node.host.is_some();
-    it.is_launching()
+    planned.is_launching()
         && is_slow
         && plan.snapshot.entry(Kind::Pod, &node.work_namespace(), &node.id).is_some_and(is_mounting)
 }
 
-fn reason_to_end(plan: &PlanState, it: PlannedNode) -> Option<Why> {
-    let (node, pool) = (it.node, &it.policy.pool);
+fn reason_to_end(plan: &PlanState, planned: PlannedNode) -> Option<Why> {
+    let (node, pool) = (planned.node, &planned.policy.pool);
     let passed = |span: Span, since: Timestamp| plan.now >= span.after(since);
     let expired = node.expires(&pool.spec.lease).is_some_and(|end| plan.now >= end);
     if pool.is_deleting() {
         return Some(Why::PoolDeleted);
     }
-    if it.tenure == Tenure::Warm {
-        return (!warm::is_current(plan, it)).then_some(Why::WarmOutdated);
+    if planned.tenure == Tenure::Warm {
+        return (!warm::is_current(plan, planned)).then_some(Why::WarmOutdated);
     }
     if node.hold.is_some() {
         return expired.then_some(Why::HoldEnded);
     }
     // While there was no keeper, the client's beats may have been refused.
-    if node.heartbeat.is_some() && passed(HEARTBEAT_LAPSE, it.entry.renewed.max(plan.ledger.elected)) {
+    if node.heartbeat.is_some() && passed(HEARTBEAT_LAPSE, planned.entry.renewed.max(plan.ledger.elected)) {
         return Some(Why::ClientGone);
     }
     if let Some(failure) = &node.failure {
@@ -108,12 +109,12 @@ fn reason_to_end(plan: &PlanState, it: PlannedNode) -> Option<Why> {
             .then_some(Why::Reaped);
     }
     // A launch has its own timeout, and the lease starts when it succeeds.
-    let launching = it.is_managed() && node.ready_at.is_none();
+    let launching = planned.is_managed() && node.ready_at.is_none();
     (expired && !launching).then_some(Why::LeaseEnded)
 }
 
-fn new_failure(plan: &PlanState, it: PlannedNode, trouble: Option<Trouble>) -> Option<(FailureKind, String)> {
-    let (node, pool) = (it.node, &it.policy.pool);
+fn new_failure(plan: &PlanState, planned: PlannedNode, trouble: Option<Trouble>) -> Option<(FailureKind, String)> {
+    let (node, pool) = (planned.node, &planned.policy.pool);
     if node.failure.is_some() {
         return None;
     }
@@ -123,16 +124,16 @@ fn new_failure(plan: &PlanState, it: PlannedNode, trouble: Option<Trouble>) -> O
         _ if node.gated => None,
         (Health::Finished(cause), _) => Some((kind, cause.clone())),
         // A user's own pod may be waiting for an image or a Secret that is still to come.
-        _ if !it.is_managed() => None,
+        _ if !planned.is_managed() => None,
         (Health::Stuck { cause, permanent: true }, _) if kind == FailureKind::Launch => {
             Some((FailureKind::Permanent, cause.clone()))
         }
         (Health::Stuck { cause, .. }, _) => Some((kind, cause.clone())),
-        (Health::Troubled { cause, .. }, _) if it.entry.lasting_trouble(plan.now).is_some() => {
+        (Health::Troubled { cause, .. }, _) if planned.entry.lasting_trouble(plan.now).is_some() => {
             Some((kind, cause.clone()))
         }
         // A holder may wait for a probe to pass again. A warm node would only take up a place in the stock.
-        (Health::Starting(doing), _) if it.tenure == Tenure::Warm && node.ready_at.is_some() => {
+        (Health::Starting(doing), _) if planned.tenure == Tenure::Warm && node.ready_at.is_some() => {
             Some((kind, format!("it is no longer ready: {doing}")))
         }
         _ if node.ready_at.is_some() => None,

@@ -11,23 +11,24 @@ use crate::kind::vm;
 use crate::node::{Health, Tenure};
 
 pub fn run(plan: &mut PlanState) {
-    let vms =
-        plan.select(|it| it.node.kind() == Kind::Vm && it.tenure != Tenure::Plain && it.entry.furnished.is_some());
+    let vms = plan.select(|planned| {
+        planned.node.kind() == Kind::Vm && planned.tenure != Tenure::Plain && planned.entry.furnished.is_some()
+    });
     if vms.is_empty() {
         return;
     }
     let launchers = ready_launchers(plan);
-    for it in vms {
-        let node = it.node;
+    for planned in vms {
+        let node = planned.node;
         let is_due = if node.ready_at.is_none() {
-            it.is_launching() && has_data_volumes(it)
+            planned.is_launching() && has_data_volumes(planned)
         } else {
             // It has moved if it has a launcher, but none where it is said to be.
             let on = |host| launchers.contains(&(node.namespace.as_str(), node.id.as_str(), host));
             on(None) && !on(Some(node.host.as_deref().unwrap_or_default()))
         };
-        if is_due && !plan.is_ending(it) {
-            plan.act(Action::Chore(Arc::clone(it.entry), Chore::Tend));
+        if is_due && !plan.is_ending(planned) {
+            plan.act(Action::Chore(Arc::clone(planned.entry), Chore::Tend));
         }
     }
 }
@@ -44,7 +45,7 @@ fn ready_launchers<'a>(plan: &PlanState<'a>) -> HashSet<(&'a str, &'a str, Optio
     found
 }
 
-fn has_data_volumes(it: PlannedNode) -> bool {
-    let offer = it.node.label.as_deref().and_then(|label| it.policy.offer(label));
+fn has_data_volumes(planned: PlannedNode) -> bool {
+    let offer = planned.node.label.as_deref().and_then(|label| planned.policy.offer(label));
     offer.is_some_and(|offer| offer.samples.iter().any(|sample| vm::disks::names(sample).next().is_some()))
 }

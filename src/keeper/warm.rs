@@ -25,24 +25,30 @@ pub struct WarmStock<'a> {
     spoken_for: HashSet<&'a str>,
 }
 
-fn stock_key(it: PlannedNode<'_>) -> (&str, &str) {
-    (it.policy.pool.name(), it.node.label.as_deref().unwrap_or_default())
+fn stock_key(planned: PlannedNode<'_>) -> (&str, &str) {
+    (planned.policy.pool.name(), planned.node.label.as_deref().unwrap_or_default())
 }
 
 impl<'a> WarmStock<'a> {
     pub fn new(plan: &PlanState<'a>) -> Self {
-        let askers = plan.nodes().filter(|it| it.node.gated && !plan.is_ending(*it));
-        let mut warm_stock =
-            Self { spoken_for: askers.filter_map(|it| it.node.replaced_by.as_deref()).collect(), ..Self::default() };
-        for it in plan.nodes().filter(|it| it.tenure == Tenure::Warm && !it.node.gated && !plan.is_ending(*it)) {
-            if warm_stock.spoken_for.contains(it.node.uid.as_str()) {
-                warm_stock.promised.insert(&it.node.uid, it);
-            } else if is_current(plan, it) {
-                warm_stock.idle.entry(stock_key(it)).or_default().push(it);
+        let askers = plan.nodes().filter(|planned| planned.node.gated && !plan.is_ending(*planned));
+        let mut warm_stock = Self {
+            spoken_for: askers.filter_map(|planned| planned.node.replaced_by.as_deref()).collect(),
+            ..Self::default()
+        };
+        for planned in plan
+            .nodes()
+            .filter(|planned| planned.tenure == Tenure::Warm && !planned.node.gated && !plan.is_ending(*planned))
+        {
+            if warm_stock.spoken_for.contains(planned.node.uid.as_str()) {
+                warm_stock.promised.insert(&planned.node.uid, planned);
+            } else if is_current(plan, planned) {
+                warm_stock.idle.entry(stock_key(planned)).or_default().push(planned);
             }
         }
         for stock in warm_stock.idle.values_mut() {
-            stock.sort_by_key(|it| (it.node.state() == State::Ready, std::cmp::Reverse(it.node.created)));
+            stock
+                .sort_by_key(|planned| (planned.node.state() == State::Ready, std::cmp::Reverse(planned.node.created)));
         }
         warm_stock
     }
@@ -125,12 +131,12 @@ pub fn obstacle(snapshot: &Snapshot, offer: &Offer) -> Option<String> {
 
 pub fn run<'a>(plan: &mut PlanState<'a>, queue: &Queue<'a>) {
     let mut stocks: HashMap<_, Vec<_>> = HashMap::new();
-    for it in plan.nodes().filter(|it| it.tenure == Tenure::Warm) {
-        stocks.entry(stock_key(it)).or_default().push(it);
+    for planned in plan.nodes().filter(|planned| planned.tenure == Tenure::Warm) {
+        stocks.entry(stock_key(planned)).or_default().push(planned);
     }
     let mut leaving: HashMap<_, usize> = HashMap::new();
-    for it in plan.nodes().filter(|it| is_changing_hands(plan, *it)) {
-        *leaving.entry(stock_key(it)).or_default() += 1;
+    for planned in plan.nodes().filter(|planned| is_changing_hands(plan, *planned)) {
+        *leaving.entry(stock_key(planned)).or_default() += 1;
     }
     let policies: Vec<_> =
         plan.pools.iter().map(|(policy, _)| *policy).filter(|policy| !policy.pool.is_deleting()).collect();
@@ -147,10 +153,12 @@ pub fn run<'a>(plan: &mut PlanState<'a>, queue: &Queue<'a>) {
 }
 
 /// Such a node is replaced only once its holder can enter it, so that the writes which let them in go first.
-fn is_changing_hands(plan: &PlanState, it: PlannedNode) -> bool {
-    let node = it.node;
+fn is_changing_hands(plan: &PlanState, planned: PlannedNode) -> bool {
+    let node = planned.node;
     let is_recent = node.started.is_some_and(|started| plan.now < Span(1).after(started));
-    is_recent && it.tenure == Tenure::Leased && node.access.as_ref().is_some_and(|it| *it != node.wanted_access())
+    is_recent
+        && planned.tenure == Tenure::Leased
+        && node.access.as_ref().is_some_and(|access| *access != node.wanted_access())
 }
 
 fn keep<'a>(
@@ -167,9 +175,9 @@ fn keep<'a>(
     let mut live: Vec<_> = stock
         .iter()
         .copied()
-        .filter(|it| !plan.is_ending(*it) && !queue.stock.spoken_for.contains(it.node.uid.as_str()))
+        .filter(|planned| !plan.is_ending(*planned) && !queue.stock.spoken_for.contains(planned.node.uid.as_str()))
         .collect();
-    live.sort_by_key(|it| (it.node.gated, it.node.state() != State::Ready, it.node.created));
+    live.sort_by_key(|planned| (planned.node.gated, planned.node.state() != State::Ready, planned.node.created));
     for surplus in live.drain(target.min(live.len())..) {
         plan.write(surplus, Step::Delete(Why::WarmSurplus));
     }
@@ -187,9 +195,9 @@ fn keep<'a>(
         }
         fits
     };
-    for it in live.into_iter().filter(|it| it.node.gated && it.node.other_gate.is_none()) {
-        if make_room(plan, &it.node.charge) {
-            plan.write(it, Step::Open);
+    for planned in live.into_iter().filter(|planned| planned.node.gated && planned.node.other_gate.is_none()) {
+        if make_room(plan, &planned.node.charge) {
+            plan.write(planned, Step::Open);
         }
     }
 
@@ -198,7 +206,7 @@ fn keep<'a>(
     let unseen = ledger.stock.unseen(pool.name(), &label.name);
     // Those on their way out count too, so a label that cannot start never has more than its target. After a failure,
     // one node tries alone.
-    let working = stock.iter().filter(|it| it.node.ready_at.is_some()).count();
+    let working = stock.iter().filter(|planned| planned.node.ready_at.is_some()).count();
     let target = if setback.is_some() { target.min(working + 1) } else { target };
     let wanted = target.saturating_sub(stock.len() + unseen + leaving);
     if wanted == 0 {

@@ -17,6 +17,7 @@ pub const HEARTBEAT_LAPSE: Span = Span(75);
 
 /// What nodepool knows of one pod, VM or sandbox.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts, and not one state")]
 pub struct Node {
     pub r#type: NodeType,
     pub id: String,
@@ -301,7 +302,7 @@ impl Node {
     }
 
     /// Whether the Role, and the ServiceAccount if one was asked for, are in place.
-    pub fn is_furnished(&self) -> bool {
+    pub fn is_provisioned(&self) -> bool {
         self.access.as_ref().is_some_and(|access| *access == self.wanted_access())
     }
 
@@ -325,7 +326,7 @@ impl Node {
             _ if self.failure_message().is_some() => State::Failed,
             _ if self.gated => State::Queued,
             Tenure::Warm if up && self.access.is_some() => State::Ready,
-            Tenure::Leased if up && self.is_furnished() => State::InUse,
+            Tenure::Leased if up && self.is_provisioned() => State::InUse,
             Tenure::Plain if up => State::InUse,
             _ => State::Building,
         }

@@ -47,7 +47,7 @@ pub fn owned(node: &Node) -> ObjectMeta {
     ObjectMeta {
         labels: Some([(keys::NODE.into(), name.clone())].into()),
         owner_references: Some(vec![OwnerReference { api_version, kind: kind_name, name, uid, ..Default::default() }]),
-        ..named(&kind.furniture(&node.id), &node.namespace)
+        ..named(&kind.dependent_name(&node.id), &node.namespace)
     }
 }
 
@@ -76,7 +76,7 @@ fn account_metadata(node: &Node) -> Option<ObjectMeta> {
 /// The node's grants: one in the pool's namespace, and for a sandbox another in its own.
 pub fn grants(node: &Node) -> Vec<Grant> {
     let (kind, id) = (node.kind(), node.id.as_str());
-    let (name, resource, entry) = (kind.furniture(id), kind.resource(), kind.behaviour().entry_rules(node));
+    let (name, resource, entry) = (kind.dependent_name(id), kind.resource(), kind.behaviour().entry_rules(node));
     let mut rules = vec![
         // For the guests of a hold, who may not be users of the pool. The ownership policy stops anyone else.
         rule(&resource.group, &[&resource.plural], &["get", "delete"], &[id]),
@@ -95,7 +95,7 @@ pub fn grants(node: &Node) -> Vec<Grant> {
 
 /// Lets a cluster's members clone from the pool's namespace. CDI asks that of their namespace's default account.
 pub fn clone_grant(node: &Node) -> Grant {
-    let metadata = ObjectMeta { name: Some(format!("{}.disks", node.kind().furniture(&node.id))), ..owned(node) };
+    let metadata = ObjectMeta { name: Some(format!("{}.disks", node.kind().dependent_name(&node.id))), ..owned(node) };
     let rules = vec![rule("cdi.kubevirt.io", &["datavolumes/source"], &["create"], &[])];
     grant(metadata, rules, &[account_in(node, "default".into())])
 }

@@ -132,7 +132,7 @@ pub const POD_SECURITY_WAS: &str = "nodepool.dev/pod-security-was";
 /// The ServiceAccount of a sandbox's holder, in the sandbox's namespace.
 pub const SANDBOX_ACCOUNT: &str = "nodepool-sandbox-user";
 
-// Entries of the Secret that is named like a VM's or a cluster's furniture.
+// Entries of the Secret that the keeper makes for a VM or a cluster.
 /// The account to log in to.
 pub const SSH_USER: &str = "ssh-user";
 /// The user's key, in OpenSSH's format.

@@ -142,7 +142,7 @@ impl Index {
             self.sandboxes.insert(node.work_namespace(), (node.namespace.clone(), node.id.clone()));
         }
         let seen = old.as_ref().map_or(now, |old| old.seen);
-        let furnished = node.is_furnished().then(|| old.as_ref().and_then(|old| old.furnished).unwrap_or(now));
+        let furnished = node.is_provisioned().then(|| old.as_ref().and_then(|old| old.furnished).unwrap_or(now));
         let troubled = matches!(node.health, Health::Troubled { .. })
             .then(|| old.as_ref().and_then(|old| old.troubled).unwrap_or(now));
         let renewed = old.filter(|old| old.node.heartbeat == node.heartbeat).map_or(now, |old| old.renewed);

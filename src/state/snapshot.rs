@@ -40,7 +40,7 @@ pub struct Entry {
     pub seen: Timestamp,
     /// When its heartbeat last changed, by our own clock: a client's clock is never trusted.
     pub renewed: Timestamp,
-    /// Since when [`Node::is_furnished`] has held, if it does.
+    /// Since when [`Node::is_provisioned`] has held, if it does.
     pub furnished: Option<Timestamp>,
     /// Since when it has been [`crate::node::Health::Troubled`], if it is.
     pub troubled: Option<Timestamp>,

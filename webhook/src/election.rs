@@ -12,15 +12,13 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
 use kube::core::ApiResource;
-use nodepool::access;
+use nodepool::provision::access;
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout, timeout_at};
 use tracing::{info, warn};
 
-use crate::{
-    api::{Error, Result},
-    replica::Replica,
-};
+use crate::api::{Error, Result};
+use crate::replica::Replica;
 
 const NAME: &str = "nodepool-keeper";
 /// Others take the Lease once it has not changed for this long.

@@ -35,7 +35,7 @@ use std::{
 
 use anyhow::Context;
 use clap::Parser;
-use nodepool::catalog::{Accounts, Catalog};
+use nodepool::policy::{Accounts, Catalog};
 use options::{LogFormat, Options};
 use replica::Replica;
 use tokio::{

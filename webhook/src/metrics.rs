@@ -2,7 +2,9 @@
 
 use std::sync::atomic::AtomicU64;
 
-use nodepool::{Amounts, node::State, snapshot::Snapshot};
+use nodepool::node::State;
+use nodepool::state::Snapshot;
+use nodepool::values::Amounts;
 use parking_lot::Mutex;
 use prometheus_client::{
     encoding::text::encode,

@@ -3,7 +3,8 @@
 use std::{net::SocketAddr, path::PathBuf};
 
 use clap::{Parser, ValueEnum};
-use nodepool::{Span, catalog::Accounts};
+use nodepool::policy::Accounts;
+use nodepool::values::Span;
 use tracing::level_filters::LevelFilter;
 
 /// The nodepool admission webhook and keeper.
@@ -53,7 +54,7 @@ pub enum LogFormat {
 }
 
 fn lifetime(text: &str) -> Result<Span, String> {
-    let span: Span = text.parse().map_err(|error: nodepool::BadSpan| error.to_string())?;
+    let span: Span = text.parse().map_err(|error: nodepool::values::BadSpan| error.to_string())?;
     if span < Span(30) {
         Err("must be at least 30s, or the old and the new CA could not overlap".into())
     } else {

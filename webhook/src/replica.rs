@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::{api::Api, caches::Caches, metrics::Metrics, options::Options, tls::Identity};
+use crate::api::Api;
+use crate::caches::Caches;
+use crate::metrics::Metrics;
+use crate::options::Options;
+use crate::tls::Identity;
 
 /// What every task of a replica shares.
 pub struct Replica {

@@ -12,7 +12,8 @@ use tokio::{io::duplex, task::spawn_blocking};
 use tokio_util::io::SyncIoBridge;
 
 use super::Shell;
-use crate::{console, exit::Exit};
+use crate::console;
+use crate::exit::Exit;
 
 const PIPE: usize = 256 * 1024;
 const RECEIVE_FOLDER: &str = r#"mkdir -p -- "$1" && cd -- "$1" && exec tar -xof -"#;

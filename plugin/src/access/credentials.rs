@@ -3,7 +3,9 @@
 use anyhow::{Context as _, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
-use nodepool::{Span, documents, json::Json, keys};
+use nodepool::documents;
+use nodepool::raw::{Json, keys};
+use nodepool::values::Span;
 use serde_json::{Value, json};
 
 use super::{
@@ -11,11 +13,10 @@ use super::{
     ssh::NodeSecret,
     tunnel::{self, Port, Tunnel},
 };
-use crate::{
-    cluster::{Cluster, Url},
-    console, files,
-    nodes::Handle,
-};
+use crate::cluster::{Cluster, Url};
+use crate::console;
+use crate::files;
+use crate::nodes::Handle;
 
 /// The API server issues no shorter token.
 const SHORTEST: Span = Span::minutes(10);
@@ -44,7 +45,7 @@ impl Credentials {
                     handle.annotate(json!({keys::CREDENTIALS: "true"})).await.map_err(tunnel::refusal)?;
                 }
                 handle.await_access().await?;
-                handle.node.kind().furniture(&handle.node.id)
+                handle.node.kind().dependent_name(&handle.node.id)
             }
         };
         let (node, namespace) = (&handle.node, handle.node.work_namespace());

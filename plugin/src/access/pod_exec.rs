@@ -8,7 +8,7 @@ use std::{future::pending, time::Duration};
 use anyhow::{Result, bail};
 use crossterm::terminal;
 use futures::{Sink, SinkExt, StreamExt};
-use nodepool::json::Json;
+use nodepool::raw::Json;
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
@@ -17,11 +17,9 @@ use tokio::{
 use tokio_tungstenite::tungstenite::Message;
 
 use super::{exchange, shell::Streams, tunnel};
-use crate::{
-    cluster::{Cluster, Url, wording},
-    console,
-    exit::{Exit, NOT_FOUND},
-};
+use crate::cluster::{Cluster, Url, wording};
+use crate::console;
+use crate::exit::{Exit, NOT_FOUND};
 
 /// The first version that can say that stdin has ended.
 const PROTOCOL: &str = "v5.channel.k8s.io";

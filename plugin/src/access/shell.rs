@@ -6,7 +6,8 @@ use anyhow::{Result, bail, ensure};
 use tokio::io::{self, AsyncRead, AsyncWrite};
 
 use super::{Login, entrance, pod_exec::Container, ssh};
-use crate::{console, nodes::Handle};
+use crate::console;
+use crate::nodes::Handle;
 
 /// containerd never reports the end of a command that leaves much of its input unread, unless something reads on.
 const READ_ON: &str = r#""$@"; code=$?; exec 3<&0; cat <&3 >/dev/null 2>&1 & exit $code"#;

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1::Secret;
-use nodepool::keys;
+use nodepool::raw::keys;
 use tempfile::TempDir;
 use tokio::{io, process::Command};
 
@@ -16,11 +16,9 @@ use super::{
     shell::Streams,
     tunnel::{self, Port, Tunnel},
 };
-use crate::{
-    cluster::Url,
-    console,
-    nodes::{Handle, cache::write_private},
-};
+use crate::cluster::Url;
+use crate::console;
+use crate::nodes::{Handle, cache::write_private};
 
 pub const PORT: u16 = 22;
 /// The name under which the host key is known, whatever address leads to the VM.
@@ -34,7 +32,7 @@ impl NodeSecret {
     pub async fn read(handle: &Handle) -> Result<Self> {
         handle.ensure_started()?;
         let node = &handle.node;
-        let url = Url::core("Secret", &node.work_namespace()).join(&node.kind().furniture(&node.id));
+        let url = Url::core("Secret", &node.work_namespace()).join(&node.kind().dependent_name(&node.id));
         let secret = handle.cluster().get(&url).await.map_err(tunnel::refusal)?;
         // The parser's error could quote a key.
         serde_json::from_value(secret).ok().map(Self).context("the node's Secret cannot be read")

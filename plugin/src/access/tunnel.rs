@@ -15,12 +15,10 @@ use tokio::{
 use tokio_tungstenite::tungstenite::Message;
 
 use super::{entrance, exchange};
-use crate::{
-    cluster::{ApiError, Cluster, Socket, Url},
-    console,
-    exit::{DENIED, Exit},
-    nodes::Handle,
-};
+use crate::cluster::{ApiError, Cluster, Socket, Url};
+use crate::console;
+use crate::exit::{DENIED, Exit};
+use crate::nodes::Handle;
 
 pub(super) const CHUNK: usize = 32 * 1024;
 /// Load balancers in front of API servers often close a connection after an idle minute.

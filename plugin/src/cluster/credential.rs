@@ -9,7 +9,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use jiff::Timestamp;
 use kube::config::{AuthInfo, ExecConfig, ExecInteractiveMode};
-use nodepool::{documents, json::Json};
+use nodepool::documents;
+use nodepool::raw::Json;
 use serde_json::json;
 use tokio::process::Command;
 

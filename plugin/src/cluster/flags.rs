@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use nodepool::Span;
+use nodepool::values::Span;
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Connection")]

@@ -7,7 +7,7 @@ use kube::{
     Config,
     config::{AuthInfo, Cluster, ExecAuthCluster, Kubeconfig},
 };
-use nodepool::names;
+use nodepool::values::names;
 
 use super::{Flags, proxy};
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Result, bail, ensure};
-use nodepool::json::Json;
+use nodepool::raw::Json;
 
 use crate::files;
 

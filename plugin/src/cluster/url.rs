@@ -5,7 +5,7 @@
 use std::fmt;
 
 use kube::core::{DynamicObject, Resource};
-use nodepool::{json::Json, object};
+use nodepool::raw::{Json, object};
 use serde_json::Value;
 
 /// A path and a query.

@@ -11,7 +11,7 @@ use futures::{
 };
 use http_body_util::BodyExt;
 use kube::core::WatchEvent;
-use nodepool::json::Json;
+use nodepool::raw::Json;
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::{

@@ -1,17 +1,18 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use nodepool::{api::Pool, index::Index, json::Json, preview};
+use nodepool::admission::preview;
+use nodepool::api::Pool;
+use nodepool::raw::Json;
+use nodepool::state::Index;
 use serde_json::{Value, json};
 
 use super::check::explain;
-use crate::{
-    cluster::{Cluster, Flags, Url},
-    console,
-    nodes::concurrently,
-    output::{Column, Output},
-    policy::{self, KINDS},
-};
+use crate::cluster::{Cluster, Flags, Url};
+use crate::console;
+use crate::nodes::concurrently;
+use crate::output::{Column, Output};
+use crate::policy::{self, KINDS};
 
 const COLUMNS: &[Column] = &[
     Column::text("WORKLOAD", "workload"),

@@ -1,22 +1,19 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use nodepool::{
-    api::Pool,
-    documents::Document,
-    index::Index,
-    json::Json,
-    keys,
-    preview::{self, Caller, Change, Outcome},
-};
+use nodepool::admission::preview::{self, Caller, Change, Outcome};
+use nodepool::api::Pool;
+use nodepool::documents::Document;
+use nodepool::raw::{Json, keys};
+use nodepool::state::Index;
 use serde_json::json;
 
-use crate::{
-    cluster::Flags,
-    console,
-    exit::{Exit, FAILURE},
-    files, output, policy,
-};
+use crate::cluster::Flags;
+use crate::console;
+use crate::exit::{Exit, FAILURE};
+use crate::files;
+use crate::output;
+use crate::policy;
 
 /// Who submits, unless --as says.
 const SOMEONE: &str = "someone";
@@ -154,7 +151,7 @@ fn caller(flags: &Flags) -> Caller {
 fn offering<'a>(pools: &[&'a Pool], label: &str) -> Result<&'a Pool> {
     let known = pools.iter().flat_map(|pool| &pool.spec.labels).map(|it| it.name.as_str());
     let with = |name: &str| pools.iter().find(|pool| pool.label(name).is_some());
-    match with(label).or_else(|| with(nodepool::names::nearest(label, known)?)).or(pools.first()) {
+    match with(label).or_else(|| with(nodepool::values::names::nearest(label, known)?)).or(pools.first()) {
         Some(pool) => Ok(pool),
         None => bail!("there are no pools; start one with `kubectl nodepool init`"),
     }

@@ -5,15 +5,13 @@ use std::{fs, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use clap::{Arg, Command, CommandFactory, FromArgMatches};
-use nodepool::keys;
+use nodepool::raw::keys;
 
 use super::Cli;
-use crate::{
-    cluster::{Flags, kubeconfig},
-    console,
-    nodes::Fleet,
-    output::Format,
-};
+use crate::cluster::{Flags, kubeconfig};
+use crate::console;
+use crate::nodes::Fleet;
+use crate::output::Format;
 
 const SHIM_NAME: &str = "kubectl_complete-nodepool";
 const SHIM: &str = "#!/bin/sh\nexec kubectl-nodepool __complete \"$@\"\n";

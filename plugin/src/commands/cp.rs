@@ -2,12 +2,10 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-use crate::{
-    access::{Shell, copy},
-    cluster::Flags,
-    nodes::find,
-    signals::Signals,
-};
+use crate::access::{Shell, copy};
+use crate::cluster::Flags;
+use crate::nodes::find;
+use crate::signals::Signals;
 
 /// Copy a file, or a folder's contents, to or from a node
 ///

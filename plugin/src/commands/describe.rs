@@ -1,19 +1,15 @@
 use anyhow::Result;
 use http_body_util::BodyExt;
-use nodepool::{
-    json::{Json, to_value},
-    node::State,
-};
+use nodepool::node::State;
+use nodepool::raw::{Json, to_value};
 use serde_json::{Value, json};
 
-use crate::{
-    access::entrance,
-    cluster::{Flags, Url},
-    console,
-    nodes::{Handle, find_all},
-    output::{self, Table, cell, time_since, time_until},
-    record::NodeRecord,
-};
+use crate::access::entrance;
+use crate::cluster::{Flags, Url};
+use crate::console;
+use crate::nodes::{Handle, find_all};
+use crate::output::{self, Table, cell, time_since, time_until};
+use crate::record::NodeRecord;
 
 const LOG_LINES: u32 = 20;
 

@@ -2,13 +2,11 @@ use std::io::IsTerminal;
 
 use anyhow::Result;
 
-use crate::{
-    access::{Shell, Stdin},
-    cluster::Flags,
-    exit::Exit,
-    nodes::{Target, find},
-    signals::Signals,
-};
+use crate::access::{Shell, Stdin};
+use crate::cluster::Flags;
+use crate::exit::Exit;
+use crate::nodes::{Target, find};
+use crate::signals::Signals;
 
 /// Run a command on a node, and exit with its code
 #[derive(clap::Args)]

@@ -1,13 +1,12 @@
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use nodepool::{Span, keys};
+use nodepool::raw::keys;
+use nodepool::values::Span;
 use serde_json::json;
 
-use crate::{
-    cluster::Flags,
-    console,
-    nodes::{Handle, find_all},
-};
+use crate::cluster::Flags;
+use crate::console;
+use crate::nodes::{Handle, find_all};
 
 /// Lengthen the leases of nodes, up to the pool's lease.max
 #[derive(clap::Args)]

@@ -1,12 +1,14 @@
 use anyhow::{Context, Result};
-use nodepool::{Span, api::Subject, import, json::to_text, keys, node::Hold};
+use nodepool::api::Subject;
+use nodepool::import;
+use nodepool::node::Hold;
+use nodepool::raw::{keys, to_text};
+use nodepool::values::Span;
 use serde_json::json;
 
-use crate::{
-    cluster::Flags,
-    console,
-    nodes::{Handle, find},
-};
+use crate::cluster::Flags;
+use crate::console;
+use crate::nodes::{Handle, find};
 
 /// Keep a node, and the others of its request, for debugging
 ///

@@ -1,20 +1,19 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use nodepool::{json::Json, keys, node::State};
+use nodepool::node::State;
+use nodepool::raw::{Json, keys};
 use serde_json::{Value, json};
 
-use crate::{
-    access::{
-        Login,
-        credentials::{self, Credentials},
-        entrance, members,
-        ssh::{self, NodeSecret},
-    },
-    cluster::Flags,
-    nodes::{Fleet, Handle, cache, find_all},
-    output,
+use crate::access::{
+    Login,
+    credentials::{self, Credentials},
+    entrance, members,
+    ssh::{self, NodeSecret},
 };
+use crate::cluster::Flags;
+use crate::nodes::{Fleet, Handle, cache, find_all};
+use crate::output;
 
 /// Print an Ansible inventory of nodes, with a group for each label
 ///

@@ -1,16 +1,14 @@
 use anyhow::{Result, ensure};
-use nodepool::Span;
+use nodepool::values::Span;
 
-use crate::{
-    access::{
-        credentials::{self, Credentials},
-        entrance,
-    },
-    cluster::Flags,
-    console,
-    nodes::find_all,
-    output,
+use crate::access::{
+    credentials::{self, Credentials},
+    entrance,
 };
+use crate::cluster::Flags;
+use crate::console;
+use crate::nodes::find_all;
+use crate::output;
 
 /// Print a kubeconfig that reaches these nodes and nothing else
 ///

@@ -1,18 +1,14 @@
 use anyhow::Result;
-use nodepool::{
-    Amounts,
-    api::{Label, Pool},
-    keys,
-};
+use nodepool::api::{Label, Pool};
+use nodepool::raw::keys;
+use nodepool::values::Amounts;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::{
-    cluster::{Cluster, Flags},
-    console,
-    nodes::{ClusterPools, Fleet, may_use},
-    output::{Column, Output, cell},
-};
+use crate::cluster::{Cluster, Flags};
+use crate::console;
+use crate::nodes::{ClusterPools, Fleet, may_use};
+use crate::output::{Column, Output, cell};
 
 pub const COLUMNS: &[Column] = &[
     Column::text("LABEL", "name"),
@@ -111,7 +107,9 @@ pub fn record<'a>(cluster: &'a Cluster, pool: &'a Pool, label: &'a Label, allowe
         || containers.iter().any(|container| container["securityContext"]["privileged"] == true)
         || vm.is_some_and(|vm| vm.privileged);
     let mut requests = label.resources.requests.clone().or(&pool.spec.defaults.requests);
-    requests.0.extend(vm.and_then(|vm| vm.cpu).map(|cpu| ("cpu".into(), nodepool::Quantity::whole(cpu.into()))));
+    requests
+        .0
+        .extend(vm.and_then(|vm| vm.cpu).map(|cpu| ("cpu".into(), nodepool::values::Quantity::whole(cpu.into()))));
     requests.0.extend(vm.and_then(|vm| vm.memory).map(|memory| ("memory".into(), memory)));
     requests.0.retain(|_, amount| amount.is_positive());
     LabelRecord {

@@ -3,22 +3,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 use futures::{StreamExt, TryStreamExt, stream};
-use nodepool::{
-    Quantity,
-    json::{Json, to_value},
-    keys,
-    kinds::Kind,
-    node::State,
-};
+use nodepool::api::Kind;
+use nodepool::node::State;
+use nodepool::raw::{Json, keys, to_value};
+use nodepool::values::Quantity;
 use serde_json::Value;
 
-use crate::{
-    cluster::{Answer, ApiError, Flags, Update, key_value},
-    console,
-    nodes::{Fleet, Handle, Source, cache},
-    output::{Format, JsonPath, Output, Printer},
-    record::{self, NodeRecord},
-};
+use crate::cluster::{Answer, ApiError, Flags, Update, key_value};
+use crate::console;
+use crate::nodes::{Fleet, Handle, Source, cache};
+use crate::output::{Format, JsonPath, Output, Printer};
+use crate::record::{self, NodeRecord};
 
 /// List the nodes of every pool that you may use
 #[derive(clap::Args)]

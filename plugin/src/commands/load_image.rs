@@ -3,13 +3,11 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::{
-    access::{Shell, members},
-    cluster::Flags,
-    console,
-    nodes::{CONCURRENCY, Handle, find},
-    signals::Signals,
-};
+use crate::access::{Shell, members};
+use crate::cluster::Flags;
+use crate::console;
+use crate::nodes::{CONCURRENCY, Handle, find};
+use crate::signals::Signals;
 
 const IMPORT: &str = "exec sudo -n ctr -n k8s.io images import -";
 

@@ -1,15 +1,13 @@
 use anyhow::{Context, Result};
 use http_body_util::BodyExt;
-use nodepool::Span;
+use nodepool::values::Span;
 
-use crate::{
-    access::{Shell, Stdin, entrance, tunnel},
-    cluster::{Flags, Url},
-    console,
-    exit::Exit,
-    nodes::{Handle, Target, find},
-    signals::Signals,
-};
+use crate::access::{Shell, Stdin, entrance, tunnel};
+use crate::cluster::{Flags, Url};
+use crate::console;
+use crate::exit::Exit;
+use crate::nodes::{Handle, Target, find};
+use crate::signals::Signals;
 
 /// Print a pod's log, or a VM's journal
 #[derive(clap::Args)]

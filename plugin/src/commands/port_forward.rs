@@ -2,12 +2,10 @@ use std::net::IpAddr;
 
 use anyhow::{Result, bail};
 
-use crate::{
-    access::tunnel::Port,
-    cluster::Flags,
-    console,
-    nodes::{Target, find},
-};
+use crate::access::tunnel::Port;
+use crate::cluster::Flags;
+use crate::console;
+use crate::nodes::{Target, find};
 
 /// Forward local ports to a node's, through the API server
 #[derive(clap::Args)]

@@ -2,23 +2,17 @@ use std::{collections::BTreeMap, io::IsTerminal};
 
 use anyhow::{Result, bail};
 use crossterm::style::{Color, Stylize};
-use nodepool::{
-    Amounts, Quantity,
-    amounts::NODES,
-    api::{PoolQuota, User},
-    names,
-    node::Tenure,
-};
+use nodepool::api::{PoolQuota, User};
+use nodepool::node::Tenure;
+use nodepool::values::{Amounts, NODES, Quantity, names};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{
-    cluster::Flags,
-    console,
-    exit::Exit,
-    nodes::{ClusterPools, Fleet, Handle},
-    output::{Column, Output},
-};
+use crate::cluster::Flags;
+use crate::console;
+use crate::exit::Exit;
+use crate::nodes::{ClusterPools, Fleet, Handle};
+use crate::output::{Column, Output};
 
 const BAR_WIDTH: u8 = 20;
 /// The table names this many holders of a resource; JSON has them all.

@@ -1,16 +1,15 @@
 use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use nodepool::{Span, keys};
+use nodepool::raw::keys;
+use nodepool::values::Span;
 use serde_json::json;
 
 use super::hold;
-use crate::{
-    access::entrance,
-    cluster::{Flags, key_value},
-    console,
-    exit::{DENIED, Exit, TIMED_OUT},
-    nodes::{CONCURRENCY, Finder, Fleet, Handle, Source, concurrently},
-};
+use crate::access::entrance;
+use crate::cluster::{Flags, key_value};
+use crate::console;
+use crate::exit::{DENIED, Exit, TIMED_OUT};
+use crate::nodes::{CONCURRENCY, Finder, Fleet, Handle, Source, concurrently};
 
 /// Give nodes back; one that is gone already is no error
 #[derive(clap::Args)]

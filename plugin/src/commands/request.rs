@@ -1,13 +1,11 @@
 use anyhow::{Context, Result};
-use nodepool::ask::MAX_REQUEST_SIZE;
+use nodepool::provision::ask::MAX_REQUEST_SIZE;
 
-use crate::{
-    cluster::Flags,
-    output::Output,
-    record::{self, NodeRecord},
-    request::{Goal, Options},
-    signals::Signals,
-};
+use crate::cluster::Flags;
+use crate::output::Output;
+use crate::record::{self, NodeRecord};
+use crate::request::{Goal, Options};
+use crate::signals::Signals;
 
 /// Get nodes by label, all or none, and wait until they can be used
 #[derive(clap::Args)]

@@ -5,11 +5,9 @@ use jiff::Timestamp;
 use nodepool::node::{State, Tenure};
 use serde::Serialize;
 
-use crate::{
-    cluster::Flags,
-    nodes::{Fleet, Handle},
-    output::{Column, Output},
-};
+use crate::cluster::Flags;
+use crate::nodes::{Fleet, Handle};
+use crate::output::{Column, Output};
 
 pub const COLUMNS: &[Column] = &[
     Column::text("REQUEST", "id"),

@@ -1,15 +1,14 @@
 use anyhow::{Context, Result, bail, ensure};
-use nodepool::{Span, node::Node};
+use nodepool::node::Node;
+use nodepool::values::Span;
 use serde_json::json;
 
-use crate::{
-    access::entrance,
-    cluster::Flags,
-    console,
-    exit::{Exit, LAUNCH_FAILED, TIMED_OUT},
-    nodes::find,
-    record,
-};
+use crate::access::entrance;
+use crate::cluster::Flags;
+use crate::console;
+use crate::exit::{Exit, LAUNCH_FAILED, TIMED_OUT};
+use crate::nodes::find;
+use crate::record;
 
 /// Change how many workers a cluster has
 ///

@@ -1,12 +1,10 @@
 use anyhow::{Result, ensure};
 
-use crate::{
-    access::{Login, entrance, ssh::Session},
-    cluster::Flags,
-    exit::Exit,
-    nodes::{Target, find},
-    signals::Signals,
-};
+use crate::access::{Login, entrance, ssh::Session};
+use crate::cluster::Flags;
+use crate::exit::Exit;
+use crate::nodes::{Target, find};
+use crate::signals::Signals;
 
 /// Log in to a VM or a cluster's member, with its own key and a checked host key
 #[derive(clap::Args)]

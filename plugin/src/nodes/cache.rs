@@ -20,7 +20,7 @@ fn root() -> Option<PathBuf> {
 }
 
 fn path_of(root: &Path, id: &str) -> PathBuf {
-    root.join(nodepool::names::label_unique(id))
+    root.join(nodepool::values::names::label_unique(id))
 }
 
 /// Makes the node's folder, in `parent` if one is given.

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use nodepool::{names, node::Tenure};
+use nodepool::node::Tenure;
+use nodepool::values::names;
 
 use super::{CONCURRENCY, Fleet, Handle, Source, cache, concurrently, no_access};
 use crate::cluster::{Flags, kubeconfig};

@@ -4,20 +4,16 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow, bail};
 use futures::future::join_all;
-use nodepool::{
-    api::{Label, Pool, PoolQuota, User},
-    json::Json,
-    keys, names,
-};
+use nodepool::api::{Label, Pool, PoolQuota, User};
+use nodepool::raw::{Json, keys};
+use nodepool::values::names;
 
 use tokio::time::timeout;
 
 use super::{Handle, Source, concurrently};
-use crate::{
-    cluster::{Answer, Cluster, Flags, Url, kubeconfig},
-    console,
-    exit::{DENIED, Exit},
-};
+use crate::cluster::{Answer, Cluster, Flags, Url, kubeconfig};
+use crate::console;
+use crate::exit::{DENIED, Exit};
 
 /// How long one silent cluster may hold up a command that has others to work with.
 const SPREAD_PATIENCE: Duration = Duration::from_secs(15);
@@ -181,6 +177,9 @@ async fn why_no_pools(cluster: &Cluster, refusal: anyhow::Error) -> anyhow::Erro
             group["preferredVersion"]["groupVersion"].text(),
             keys::API_VERSION
         ),
+        _ if refusal.downcast_ref().is_some_and(crate::cluster::ApiError::is_forbidden) => {
+            refusal.context("you may not read pools; an admin can let you with `kubectl nodepool install --viewers`")
+        }
         _ => refusal,
     }
 }

@@ -4,19 +4,15 @@ use std::{pin::pin, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use futures::TryStreamExt;
-use nodepool::{
-    api::{Label, Pool},
-    keys,
-    node::{Node, State},
-};
+use nodepool::api::{Label, Pool};
+use nodepool::node::{Node, State};
+use nodepool::raw::keys;
 use serde_json::{Value, json};
 
 use super::{Source, cache};
-use crate::{
-    cluster::{Answer, Cluster, Update, Url},
-    console::Progress,
-    exit::{Exit, TIMED_OUT},
-};
+use crate::cluster::{Answer, Cluster, Update, Url};
+use crate::console::Progress;
+use crate::exit::{Exit, TIMED_OUT};
 
 /// The keeper makes a Role or an account in milliseconds; this leaves time for a new keeper to be elected.
 const ACCESS_PATIENCE: Duration = Duration::from_mins(1);
@@ -129,7 +125,7 @@ impl Handle {
     /// Waits until the keeper has given out the access that the node's annotations ask for.
     pub async fn await_access(&mut self) -> Result<()> {
         let id = self.node.id.clone();
-        let granted = self.watch_while(|node| Ok((!node.is_furnished()).then(|| "waiting for access".into())));
+        let granted = self.watch_while(|node| Ok((!node.is_provisioned()).then(|| "waiting for access".into())));
         let late =
             format!("the keeper has not given out access to {id}; ask an admin to run `kubectl nodepool doctor`");
         let present =

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use nodepool::{api::Pool, kinds::Kind, node::Node};
+use nodepool::api::{Kind, Pool};
+use nodepool::node::Node;
 use serde_json::Value;
 
 use super::Handle;

@@ -1,7 +1,8 @@
 //! Tables as kubectl draws them.
 
 use jiff::Timestamp;
-use nodepool::{Span, json::Json};
+use nodepool::raw::Json;
+use nodepool::values::Span;
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 

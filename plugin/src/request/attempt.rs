@@ -11,14 +11,11 @@ use std::{
 use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
-use nodepool::{
-    api::Label,
-    ask::{Ask, request_key},
-    keys,
-    kinds::Kind,
-    names,
-    node::{FailureKind, HEARTBEAT_EVERY},
-};
+use nodepool::api::{Kind, Label};
+use nodepool::node::{FailureKind, HEARTBEAT_EVERY};
+use nodepool::provision::ask::{Ask, request_key};
+use nodepool::raw::keys;
+use nodepool::values::names;
 use serde_json::{Value, json};
 use tokio::time::{Instant, interval_at, sleep, sleep_until, timeout, timeout_at};
 
@@ -27,13 +24,11 @@ use super::{
     candidates::Candidate,
     verdict::{self, Goal, Verdict},
 };
-use crate::{
-    cluster::{Answer, ApiError, Update, Url, wording},
-    console::{self, Progress},
-    exit::{DENIED, Exit, LAUNCH_FAILED, TIMED_OUT},
-    nodes::{CONCURRENCY, Handle, Source, no_access},
-    signals::Signals,
-};
+use crate::cluster::{Answer, ApiError, Update, Url, wording};
+use crate::console::{self, Progress};
+use crate::exit::{DENIED, Exit, LAUNCH_FAILED, TIMED_OUT};
+use crate::nodes::{CONCURRENCY, Handle, Source, no_access};
+use crate::signals::Signals;
 
 /// How long an index may have no node before the request counts as deleted, and not as amid a hand-over.
 const LOST_AFTER: Duration = Duration::from_secs(3);

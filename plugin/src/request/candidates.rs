@@ -4,17 +4,14 @@ use std::{fmt, sync::Arc};
 
 use anyhow::{Result, bail, ensure};
 use futures::future::join_all;
-use nodepool::{
-    api::{Label, Pool},
-    ask::request_key,
-    keys, names,
-};
+use nodepool::api::{Label, Pool};
+use nodepool::provision::ask::request_key;
+use nodepool::raw::keys;
+use nodepool::values::names;
 
 use super::{Order, verdict};
-use crate::{
-    cluster::{Answer, ApiError, Cluster},
-    nodes::{Fleet, Handle, Source, concurrently, may_use},
-};
+use crate::cluster::{Answer, ApiError, Cluster};
+use crate::nodes::{Fleet, Handle, Source, concurrently, may_use};
 
 /// A pool that offers every label of a request.
 pub struct Candidate {

@@ -16,22 +16,17 @@ use anyhow::{Result, ensure};
 pub use attempt::Attempt;
 use attempt::Setback;
 use candidates::Candidate;
-use nodepool::{
-    Span,
-    ask::{Ask, MAX_REQUEST_SIZE},
-    names,
-    node::FailureKind,
-};
+use nodepool::node::FailureKind;
+use nodepool::provision::ask::{Ask, MAX_REQUEST_SIZE};
+use nodepool::values::{Span, names};
 use tokio::time::{Instant, sleep};
 pub use verdict::Goal;
 
-use crate::{
-    cluster::{Flags, key_value},
-    console,
-    exit::{Exit, LAUNCH_FAILED, NO_ROOM},
-    nodes::{Fleet, cache},
-    signals::Signals,
-};
+use crate::cluster::{Flags, key_value};
+use crate::console;
+use crate::exit::{Exit, LAUNCH_FAILED, NO_ROOM};
+use crate::nodes::{Fleet, cache};
+use crate::signals::Signals;
 
 /// Gives what made a launch fail, such as a registry, a moment to recover.
 const RETRY_PAUSE: Duration = Duration::from_millis(250);

@@ -87,10 +87,10 @@ pub fn judge<'a>(
     if let Some(never) = never_fits(plan, request, &limits) {
         return Fit::outright(Verdict::NeverFits(never));
     }
-    if let Some(gate) = request.waiting.iter().find_map(|it| it.node.other_gate.as_ref()) {
+    if let Some(gate) = request.waiting.iter().find_map(|planned| planned.node.other_gate.as_ref()) {
         return Fit::outright(Verdict::OtherGate(gate));
     }
-    let routes: Vec<_> = request.waiting.iter().map(|it| route(plan, stock, *it)).collect();
+    let routes: Vec<_> = request.waiting.iter().map(|planned| route(plan, stock, *planned)).collect();
     let demands = demands(plan, request, &routes, limits);
     let shortfalls = |demand: &Demand| plan.usage.shortfalls(std::slice::from_ref(&demand.limit), &demand.amounts);
     let ahead = |demand: &Demand| {
@@ -115,13 +115,13 @@ pub fn judge<'a>(
     Fit { verdict, routes, demands, short, in_the_way }
 }
 
-fn route<'a>(plan: &PlanState<'a>, stock: &mut WarmStock<'a>, it: PlannedNode<'a>) -> Route<'a> {
-    if !it.node.gated {
+fn route<'a>(plan: &PlanState<'a>, stock: &mut WarmStock<'a>, planned: PlannedNode<'a>) -> Route<'a> {
+    if !planned.node.gated {
         return Route::Grow;
     }
-    match &it.node.replaced_by {
-        Some(uid) => stock.promised(plan, uid, it).map_or(Route::Unreplace, Route::Claim),
-        None => stock.take(plan, it).map_or(Route::Open, Route::Replace),
+    match &planned.node.replaced_by {
+        Some(uid) => stock.promised(plan, uid, planned).map_or(Route::Unreplace, Route::Claim),
+        None => stock.take(plan, planned).map_or(Route::Open, Route::Replace),
     }
 }
 
@@ -152,8 +152,8 @@ fn find_room<'a>(
 
 fn never_fits(plan: &PlanState, request: &Request, limits: &[Limit]) -> Option<Shortfall> {
     let mut whole = Amounts::default();
-    for it in request.waiting.iter().chain(&request.served) {
-        whole.add(&it.node.charge);
+    for planned in request.waiting.iter().chain(&request.served) {
+        whole.add(&planned.node.charge);
     }
     whole.add(&request.head().node.growth().unwrap_or_default());
     let never = Usage::default().shortfalls(limits, &whole).into_iter().next()?;
@@ -167,10 +167,10 @@ fn demands<'a>(
     limits: Vec<Limit<'a>>,
 ) -> Vec<Demand<'a>> {
     let (mut cold, mut warm) = (Amounts::default(), Amounts::default());
-    for (it, route) in request.waiting.iter().zip(routes) {
+    for (planned, route) in request.waiting.iter().zip(routes) {
         match route {
-            Route::Open | Route::Unreplace => cold.add(&it.node.charge),
-            Route::Grow => cold.add(&it.node.growth().unwrap_or_default()),
+            Route::Open | Route::Unreplace => cold.add(&planned.node.charge),
+            Route::Grow => cold.add(&planned.node.growth().unwrap_or_default()),
             Route::Replace(node) | Route::Claim(node) => warm.add(&node.node.charge),
         }
     }

@@ -53,8 +53,8 @@ pub fn serve<'a>(plan: &mut PlanState<'a>) -> Queue<'a> {
     let mut requests = waiting::gather(plan);
     order::by_priority(&mut requests);
     let mut queue = Queue { stock: WarmStock::new(plan), ..Queue::default() };
-    for it in plan.nodes().filter(PlannedNode::is_launching) {
-        *queue.launching.entry(it.policy.pool.name()).or_default() += 1;
+    for planned in plan.nodes().filter(PlannedNode::is_launching) {
+        *queue.launching.entry(planned.policy.pool.name()).or_default() += 1;
     }
     for request in &requests {
         let fit = fit::judge(plan, &queue.blocked, &mut queue.stock, request);
@@ -73,10 +73,9 @@ impl<'a> Queue<'a> {
             Verdict::NeverFits(never) if head.tenure == Tenure::Leased && head.node.gated => {
                 request.fail(plan, FailureKind::NoRoom, &never.to_string());
             }
-            Verdict::NeverFits(_) => explain(plan, head, fit.reason(), 0),
             // Most such gates go within a moment.
             Verdict::OtherGate(_) if plan.now < PLACE_EVERY.after(head.entry.seen) => {}
-            Verdict::OtherGate(_) => explain(plan, head, fit.reason(), 0),
+            Verdict::NeverFits(_) | Verdict::OtherGate(_) => explain(plan, head, fit.reason(), 0),
             Verdict::Behind(_) | Verdict::OwnQuota { .. } | Verdict::RoomComing | Verdict::Full => {
                 self.hold_back(plan, request, fit);
             }
@@ -109,11 +108,11 @@ impl<'a> Queue<'a> {
         if gives_up || is_stuck {
             return request.fail(plan, FailureKind::NoRoom, &fit.short.first().map_or(reason, ToString::to_string));
         }
-        for (it, route) in request.waiting.iter().zip(&fit.routes) {
+        for (planned, route) in request.waiting.iter().zip(&fit.routes) {
             // Nothing was served yet, so it can go back to being an ordinary request.
             let may_let_go = matches!(route, Route::Claim(warm) if !warm.pending) && request.served.is_empty();
             if may_let_go || matches!(route, Route::Unreplace) {
-                plan.write(*it, Step::Unreplace);
+                plan.write(*planned, Step::Unreplace);
             }
         }
         if matches!(fit.verdict, Verdict::RoomComing) {
@@ -148,22 +147,22 @@ impl<'a> Queue<'a> {
         }
         self.launching.insert(pool.name(), launching + cold);
 
-        let writes = request.waiting.iter().zip(routes).map(|(it, route)| match route {
-            Route::Open => (*it, Step::Open),
-            Route::Grow => (*it, Step::Grow),
-            Route::Unreplace => (*it, Step::Unreplace),
-            Route::Replace(warm) => (*it, Step::Replace(Arc::clone(warm.entry))),
-            Route::Claim(warm) => (*warm, Step::Claim(Arc::clone(it.entry))),
+        let writes = request.waiting.iter().zip(routes).map(|(planned, route)| match route {
+            Route::Open => (*planned, Step::Open),
+            Route::Grow => (*planned, Step::Grow),
+            Route::Unreplace => (*planned, Step::Unreplace),
+            Route::Replace(warm) => (*planned, Step::Replace(Arc::clone(warm.entry))),
+            Route::Claim(warm) => (*warm, Step::Claim(Arc::clone(planned.entry))),
         });
         let writes: Vec<_> = writes.collect();
-        if request.is_committed() || writes.iter().all(|(it, step)| plan.may_write(*it, step)) {
+        if request.is_committed() || writes.iter().all(|(planned, step)| plan.may_write(*planned, step)) {
             // A claim follows only a mark that is known to be there, or an old keeper could still open the marked node.
-            for ((it, step), asker) in writes.into_iter().zip(&request.waiting) {
+            for ((planned, step), asker) in writes.into_iter().zip(&request.waiting) {
                 if plan.is_free(*asker) {
                     if matches!(step, Step::Open | Step::Replace(_)) {
                         self.stock.renew(plan, *asker);
                     }
-                    plan.write(it, step);
+                    plan.write(planned, step);
                 }
             }
         }

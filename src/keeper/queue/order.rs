@@ -9,7 +9,7 @@ pub fn by_priority(requests: &mut [Request]) {
     requests.sort_by_cached_key(|request| {
         let head = request.head();
         let asked = head.node.ticket.as_ref().map_or(0, |ticket| ticket.priority);
-        let age = request.waiting.iter().map(|it| (it.node.created, it.entry.seen)).min();
+        let age = request.waiting.iter().map(|planned| (planned.node.created, planned.entry.seen)).min();
         (!request.is_committed(), Reverse(asked.min(head.policy.pool.max_priority())), age, head.node.uid.as_str())
     });
 }

@@ -80,7 +80,7 @@ impl Behaviour for Sandboxes {
             rule(keys::GROUP, &["nodes"], &["enter"], &[]),
         ];
         match node.r#type {
-            NodeType::Cluster => rules.extend(vm::entry_rules(&[], &node.kind().furniture(&node.id))),
+            NodeType::Cluster => rules.extend(vm::entry_rules(&[], &node.kind().dependent_name(&node.id))),
             NodeType::Namespace => {
                 let core = ["pods", "services", "configmaps", "secrets", "persistentvolumeclaims", "serviceaccounts"];
                 let apps = [

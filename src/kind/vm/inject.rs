@@ -23,12 +23,12 @@ pub fn is_bare(vm: &Value) -> bool {
 }
 
 /// A VM with no disks takes the label's whole spec; any other only its placement and, if it has no size, its instancetype.
-pub fn label(draft: &mut Draft, vm: &VmLabel, furniture: &str, seed: Option<&str>) {
+pub fn label(draft: &mut Draft, vm: &VmLabel, dependent: &str, seed: Option<&str>) {
     let instance = draft.get(&INSTANCE);
     // KubeVirt refuses a size beside an instancetype.
     let sizeless = size(instance).is_empty();
     let diskless = instance["volumes"].is_blank();
-    let mut spec = Draft::new(template::spec(vm, furniture, seed));
+    let mut spec = Draft::new(template::spec(vm, dependent, seed));
     let instancetype = spec.get(&["instancetype"]).clone();
     if diskless {
         spec.remove(&["instancetype"]);

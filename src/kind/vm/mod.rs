@@ -48,7 +48,7 @@ impl Behaviour for Vms {
         if let Some(vm) = vm {
             // The keeper makes keys and disks for leased nodes only.
             let (name, leased) = (draft.get(&["metadata", "name"]).text(), settings.tenure != Tenure::Plain);
-            let stem = if leased { Kind::Vm.furniture(name) } else { name.to_owned() };
+            let stem = if leased { Kind::Vm.dependent_name(name) } else { name.to_owned() };
             inject::label(draft, vm, &stem, (leased && diskless).then_some(&stem));
         }
         let none = Resources::default();
@@ -110,32 +110,32 @@ impl Behaviour for Vms {
     }
 
     fn entry_rules(&self, node: &Node) -> Vec<PolicyRule> {
-        entry_rules(&[&node.id], &Kind::Vm.furniture(&node.id)).into()
+        entry_rules(&[&node.id], &Kind::Vm.dependent_name(&node.id)).into()
     }
 }
 
-/// The rights to enter the VMs of these names, or all, with the Secret and the Service that are named `furniture`.
-pub(super) fn entry_rules(names: &[&str], furniture: &str) -> [PolicyRule; 5] {
+/// The rights to enter the VMs of these names, or all, with the Secret and the Service that are named `dependent`.
+pub(super) fn entry_rules(names: &[&str], dependent: &str) -> [PolicyRule; 5] {
     [
         rule("subresources.kubevirt.io", &CONSOLE, &["get"], names),
         rule("subresources.kubevirt.io", &REBOOT, &["update"], names),
         rule("kubevirt.io", &["virtualmachines", "virtualmachineinstances"], &["get"], names),
-        rule("", &["secrets"], &["get"], &[furniture]),
-        rule("", &["services"], &["get"], &[&service::name(furniture)]),
+        rule("", &["secrets"], &["get"], &[dependent]),
+        rule("", &["services"], &["get"], &[&service::name(dependent)]),
     ]
 }
 
-/// One of a label's VMs, whole but for its stamps and gate. `furniture` names its user data and its disks.
-pub fn render(pool: &Pool, label: &Label, settings: &VmLabel, name: &str, furniture: &str) -> Value {
+/// One of a label's VMs, whole but for its stamps and gate. `dependent` names its user data and its disks.
+pub fn render(pool: &Pool, label: &Label, settings: &VmLabel, name: &str, dependent: &str) -> Value {
     let mut draft = Draft::new(Kind::Vm.bare(&label.name, pool.namespace(), name));
-    inject::label(&mut draft, settings, furniture, Some(furniture));
+    inject::label(&mut draft, settings, dependent, Some(dependent));
     inject::resources(&mut draft, Some(settings), &label.resources, &pool.spec.defaults);
     draft.force(&["spec", "template", "metadata"], &json!({"labels": label.labels, "annotations": label.annotations}));
     with_metadata(draft, label)
 }
 
 pub(super) fn sample(pool: &Pool, label: &Label, settings: &VmLabel) -> Value {
-    render(pool, label, settings, "sample", &Kind::Vm.furniture("sample"))
+    render(pool, label, settings, "sample", &Kind::Vm.dependent_name("sample"))
 }
 
 /// A halted VM with no disk and no size.

@@ -6,9 +6,9 @@ use crate::api::{ServiceType, VmService};
 use crate::raw::Json;
 use crate::values::names;
 
-/// The name of a node's Service: that of its other furniture, unless that is too long for a Service.
-pub fn name(furniture: &str) -> String {
-    names::label_unique(furniture)
+/// The name of a node's Service: that of its other dependents, unless that is too long for a Service.
+pub fn name(dependent: &str) -> String {
+    names::label_unique(dependent)
 }
 
 /// `selector` picks the launcher pod, and `target` is the guest's port.

@@ -15,14 +15,14 @@ pub const SEED_DISK: &str = "cloudinit";
 /// Where a guest's SSH server listens.
 pub const SSH_PORT: u16 = 22;
 
-/// `furniture` begins the names of its disks. `seed` is the Secret with its user data, if it is to get one.
-pub fn spec(vm: &VmLabel, furniture: &str, seed: Option<&str>) -> Value {
+/// `dependent` begins the names of its disks. `seed` is the Secret with its user data, if it is to get one.
+pub fn spec(vm: &VmLabel, dependent: &str, seed: Option<&str>) -> Value {
     let mut draft = Draft::new(json!({"spec": vm.template.clone().unwrap_or_default()}));
     let at = |rest: &[&'static str]| [&INSTANCE, rest].concat();
     for strategy in ["running", "runStrategy"] {
         draft.remove(&["spec", strategy]);
     }
-    rename_data_volumes(&mut draft, furniture);
+    rename_data_volumes(&mut draft, dependent);
 
     let root = Disk { name: ROOT_DISK.into(), boot_order: root_boot_order(vm), ..Disk::default() };
     if let Some(source) = &vm.data_source {
@@ -33,17 +33,17 @@ pub fn spec(vm: &VmLabel, furniture: &str, seed: Option<&str>) -> Value {
             access_mode: source.access_mode,
             ..root
         };
-        let volume = data_volume(&mut draft, furniture, &disk, json!({"sourceRef": origin}));
+        let volume = data_volume(&mut draft, dependent, &disk, json!({"sourceRef": origin}));
         attach(&mut draft, &disk, volume);
     } else if !vm.image.is_empty() {
         attach(&mut draft, &root, container_disk(vm, &vm.image));
     }
     for disk in &vm.disks {
         // Only the keeper can give an import its login, and it serves just the VMs that it seeds.
-        let login = seed.and_then(|_| login_name(vm, furniture, disk));
-        let volume = match (persistent_source(disk, login), disk) {
-            (Some(_), Disk { keep: true, .. }) => json!({"dataVolume": {"name": disk_name(furniture, &disk.name)}}),
-            (Some(source), _) => data_volume(&mut draft, furniture, disk, source),
+        let login = seed.and_then(|_| login_name(vm, dependent, disk));
+        let volume = match (persistent_source(disk, login.as_deref()), disk) {
+            (Some(_), Disk { keep: true, .. }) => json!({"dataVolume": {"name": disk_name(dependent, &disk.name)}}),
+            (Some(source), _) => data_volume(&mut draft, dependent, disk, source),
             (None, Disk { volume: Some(claim), .. }) => json!({"persistentVolumeClaim": {"claimName": claim}}),
             (None, Disk { image: Some(image), .. }) => container_disk(vm, image),
             (None, _) => json!({"emptyDisk": {"capacity": disk.size}}),
@@ -104,10 +104,11 @@ pub fn placement(vm: &VmLabel) -> Value {
 }
 
 /// The DataVolumes that outlive the VM, and so are not among its templates.
-pub fn kept_disks(vm: &VmLabel, furniture: &str) -> Vec<Value> {
+pub fn kept_disks(vm: &VmLabel, dependent: &str) -> Vec<Value> {
     let kept = vm.disks.iter().filter(|disk| disk.keep);
     kept.filter_map(|disk| {
-        let mut volume = data_volume_body(furniture, disk, persistent_source(disk, login_name(vm, furniture, disk))?);
+        let mut volume =
+            data_volume_body(dependent, disk, persistent_source(disk, login_name(vm, dependent, disk).as_deref())?);
         json_patch::merge(&mut volume, &json!({"apiVersion": "cdi.kubevirt.io/v1beta1", "kind": "DataVolume"}));
         Some(volume)
     })
@@ -115,8 +116,8 @@ pub fn kept_disks(vm: &VmLabel, furniture: &str) -> Vec<Value> {
 }
 
 /// A node ID has no dot, so no two nodes' disks can come out with one name.
-fn disk_name(furniture: &str, disk: &str) -> String {
-    format!("{furniture}.{disk}")
+fn disk_name(dependent: &str, disk: &str) -> String {
+    format!("{dependent}.{disk}")
 }
 
 /// Once one disk has a boot order, KubeVirt boots none that has none. The root disk then takes the first free place.
@@ -126,15 +127,15 @@ fn root_boot_order(vm: &VmLabel) -> Option<u32> {
 }
 
 /// The Secret with which a disk's image is imported. See [`super::disks::login`].
-fn login_name(vm: &VmLabel, furniture: &str, disk: &Disk) -> Option<String> {
-    vm.image_pull_secret.as_ref().map(|_| disk_name(furniture, &disk.name))
+fn login_name(vm: &VmLabel, dependent: &str, disk: &Disk) -> Option<String> {
+    vm.image_pull_secret.as_ref().map(|_| disk_name(dependent, &disk.name))
 }
 
 /// Each VM needs disks of its own, whatever the template called them.
-fn rename_data_volumes(draft: &mut Draft, furniture: &str) {
+fn rename_data_volumes(draft: &mut Draft, dependent: &str) {
     for (index, template) in draft.get(&["spec", "dataVolumeTemplates"]).items().to_vec().iter().enumerate() {
         let old = &template["metadata"]["name"];
-        let new = disk_name(furniture, old.text());
+        let new = disk_name(dependent, old.text());
         draft.set(&["spec", "dataVolumeTemplates", &index.to_string(), "metadata", "name"], new.as_str());
         let volumes = draft.get(&INSTANCE)["volumes"].items();
         if let Some(index) = volumes.iter().position(|volume| volume["dataVolume"]["name"] == *old) {
@@ -144,7 +145,7 @@ fn rename_data_volumes(draft: &mut Draft, furniture: &str) {
 }
 
 /// Where a disk that needs a PersistentVolumeClaim of its own gets its content.
-fn persistent_source(disk: &Disk, login: Option<String>) -> Option<Value> {
+fn persistent_source(disk: &Disk, login: Option<&str>) -> Option<Value> {
     let source = match disk {
         Disk { volume: Some(_), .. } => return None,
         Disk { snapshot: Some(snapshot), .. } => {
@@ -162,19 +163,19 @@ fn persistent_source(disk: &Disk, login: Option<String>) -> Option<Value> {
     Some(json!({"source": source}))
 }
 
-fn data_volume_body(furniture: &str, disk: &Disk, mut spec: Value) -> Value {
+fn data_volume_body(dependent: &str, disk: &Disk, mut spec: Value) -> Value {
     let resources = disk.size.map(|size| json!({"requests": {"storage": size}}));
     spec["storage"] = without_blanks(json!({
         "resources": resources,
         "storageClassName": disk.storage_class,
         "accessModes": disk.access_mode.as_slice(),
     }));
-    json!({"metadata": {"name": disk_name(furniture, &disk.name)}, "spec": spec})
+    json!({"metadata": {"name": disk_name(dependent, &disk.name)}, "spec": spec})
 }
 
-fn data_volume(draft: &mut Draft, furniture: &str, disk: &Disk, source: Value) -> Value {
-    draft.join(&["spec", "dataVolumeTemplates"], &[data_volume_body(furniture, disk, source)], None);
-    json!({"dataVolume": {"name": disk_name(furniture, &disk.name)}})
+fn data_volume(draft: &mut Draft, dependent: &str, disk: &Disk, source: Value) -> Value {
+    draft.join(&["spec", "dataVolumeTemplates"], &[data_volume_body(dependent, disk, source)], None);
+    json!({"dataVolume": {"name": disk_name(dependent, &disk.name)}})
 }
 
 fn container_disk(vm: &VmLabel, image: &str) -> Value {

@@ -234,7 +234,7 @@ fn check_label(found: &mut Findings, pool: &Pool, label: &Label) {
         match template::render(text, &template::Request::default()) {
             Ok(_) | Err(template::Error::NoTag(_)) => {}
             Err(error) => {
-                found.warnings.push(Problem::new(format!("dynamicLabels.{key}"), format!("will be skipped: {error}")))
+                found.warnings.push(Problem::new(format!("dynamicLabels.{key}"), format!("will be skipped: {error}")));
             }
         }
     }

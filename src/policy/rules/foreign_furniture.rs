@@ -14,9 +14,9 @@ pub fn check(workload: &Workload, found: &mut Violations) {
     }
     // Only a VM needs its own: a pod's ServiceAccount is for reaching it from outside.
     let own = (workload.leased && workload.kind == Kind::Vm)
-        .then(|| Kind::Vm.furniture(workload.object["metadata"]["name"].text()));
+        .then(|| Kind::Vm.dependent_name(workload.object["metadata"]["name"].text()));
     let is_foreign = |name: &str| {
-        Kind::ALL.iter().any(|kind| name.starts_with(kind.furniture_prefix()))
+        Kind::ALL.iter().any(|kind| name.starts_with(kind.dependent_prefix()))
             && name.split('.').next() != own.as_deref()
     };
     search(workload.spec(), "", &"spec", &is_foreign, found);

@@ -13,12 +13,9 @@ use kube::{
     core::{ApiResource, ObjectMeta, Request, Resource, Status},
     runtime::watcher::{self, Event},
 };
-use nodepool::{
-    json::{Json, to_text, to_value},
-    kinds::Kind,
-    node::Node,
-    object::{self, Object},
-};
+use nodepool::api::Kind;
+use nodepool::node::Node;
+use nodepool::raw::{Json, Object, object, to_text, to_value};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use transport::{WATCH_SECONDS, send};

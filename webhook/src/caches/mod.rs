@@ -14,7 +14,10 @@ use kube::{
     api::ListParams,
     runtime::watcher::{Config, Event},
 };
-use nodepool::{catalog::Catalog, index::Index, json::Json, keys, kinds::Kind, snapshot::Snapshot};
+use nodepool::api::Kind;
+use nodepool::policy::Catalog;
+use nodepool::raw::{Json, keys};
+use nodepool::state::{Index, Snapshot};
 use parking_lot::RwLock;
 use source::{Key, Source, key};
 use tokio::sync::{Notify, watch};

@@ -4,15 +4,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use kube::core::ApiResource;
-use nodepool::{
-    api::{Pool, PoolQuota},
-    index::Index,
-    json::Json,
-    keys,
-    kinds::{Kind, vm},
-    object,
-    snapshot::Namespace,
-};
+use nodepool::api::{Kind, Pool, PoolQuota};
+use nodepool::kind::vm;
+use nodepool::raw::{Json, keys, object};
+use nodepool::state::{Index, Namespace};
 use serde_json::Value;
 use tracing::warn;
 

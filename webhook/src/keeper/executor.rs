@@ -4,23 +4,20 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::try_join_all;
 use jiff::Timestamp;
-use nodepool::{
+use nodepool::keeper::{self, Action, Chore, Outcome, Step};
+use nodepool::node::{Node, Tenure};
+use nodepool::policy::{Catalog, Offer, Policy};
+use nodepool::provision::{
     access::{self, Grant},
     ask,
-    catalog::{Catalog, Offer, Policy},
-    json::Json,
-    keeper::{self, Action, Chore, Outcome, Step},
-    keys,
-    node::{Node, Tenure},
 };
+use nodepool::raw::{Json, keys};
 use serde_json::{Value, json};
 use tokio::{sync::Semaphore, time::sleep};
 
 use super::kinds;
-use crate::{
-    api::{Api, Error, Result, Tolerate},
-    replica::Replica,
-};
+use crate::api::{Api, Error, Result, Tolerate};
+use crate::replica::Replica;
 
 /// Calls in flight. Gates have their own share, so that slow chores cannot hold them up.
 static WRITES: Semaphore = Semaphore::const_new(24);

@@ -15,7 +15,8 @@ use jiff::Timestamp;
 use nodepool::keeper::{self, Ledger};
 use tokio::{task::JoinSet, time::sleep};
 
-use crate::{election::Term, replica::Replica};
+use crate::election::Term;
+use crate::replica::Replica;
 
 /// Leases end and retries fall due without any event.
 const TICK: Duration = Duration::from_millis(500);

@@ -4,17 +4,14 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
 use kube::api::{ListParams, ObjectMeta};
-use nodepool::{
-    Amounts, access, admission,
-    api::{Enforcement, Pool, PoolQuotaStatus, Subject},
-    catalog::{Offer, Policy},
-    home,
-    json::{Json, to_value},
-    keeper::PoolStep,
-    keys,
-    kinds::Kind,
-    node::{Node, Tenure},
-};
+use nodepool::admission;
+use nodepool::api::{Enforcement, Kind, Pool, PoolQuotaStatus, Subject};
+use nodepool::keeper::PoolStep;
+use nodepool::node::{Node, Tenure};
+use nodepool::policy::{Offer, Policy};
+use nodepool::provision::{access, pool_namespace};
+use nodepool::raw::{Json, keys, to_value};
+use nodepool::values::Amounts;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -136,7 +133,11 @@ impl Executor {
     }
 
     async fn relax(&self, namespace: &Value, relaxed: bool) -> Result {
-        let patch = if relaxed { home::relax_pod_security(namespace) } else { home::restore_pod_security(namespace) };
+        let patch = if relaxed {
+            pool_namespace::relax_pod_security(namespace)
+        } else {
+            pool_namespace::restore_pod_security(namespace)
+        };
         let Some(patch) = patch else { return Ok(()) };
         self.api.at(namespace).merge(&patch).await
     }
@@ -199,7 +200,7 @@ impl Executor {
                         api.node(&node).delete_if(Some(&node.uid), None).await.or_absent()?;
                         continue;
                     }
-                    inhabited |= home::is_inhabited_by(&node);
+                    inhabited |= pool_namespace::is_inhabited_by(&node);
                     if let Some(opening) = kinds::of(kind).last_opening(&node) {
                         api.node(&node).patch(kinds::of(kind).patch(&opening)).await.or_absent()?;
                     }

@@ -4,12 +4,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::apis::meta::v1::Time};
-use nodepool::{
-    access,
-    keeper::{Action, Chore, Event, Outcome, PoolStep, Step, Why},
-    node::{FailureKind, Node},
-    snapshot::Entry,
-};
+use nodepool::keeper::{Action, Chore, Event, Outcome, PoolStep, Step, Why};
+use nodepool::node::{FailureKind, Node};
+use nodepool::provision::access;
+use nodepool::state::Entry;
 use tokio::sync::Semaphore;
 use tracing::{debug, info, warn};
 
@@ -38,7 +36,11 @@ impl Executor {
             self.count(entry, step);
             if let Some(event) = step.event(&entry.node) {
                 info!(namespace = entry.node.namespace, node = entry.node.id, "{}", event.reason);
-                self.post(Arc::clone(entry), event);
+                self.post(
+                    Arc::clone(entry),
+                    event,
+                    if let Step::Delete(why) = step { Some(why.action()) } else { None },
+                );
             }
         }
     }
@@ -68,19 +70,19 @@ impl Executor {
         }
     }
 
-    fn post(&self, entry: Arc<Entry>, event: Event) {
+    fn post(&self, entry: Arc<Entry>, event: Event, action: Option<&'static str>) {
         let Ok(place) = BACKLOG.try_acquire() else { return };
         let (replica, now) = (Arc::clone(&self.replica), Timestamp::now());
         tokio::spawn(async move {
             let _turn = (place, SENDING.acquire().await);
-            if let Err(error) = Box::pin(replica.api.create(&manifest(&entry.node, event, now))).await {
+            if let Err(error) = Box::pin(replica.api.create(&manifest(&entry.node, event, action, now))).await {
                 debug!("posting an Event: {error}");
             }
         });
     }
 }
 
-fn manifest(node: &Node, event: Event, now: Timestamp) -> core::Event {
+fn manifest(node: &Node, event: Event, action: Option<&str>, now: Timestamp) -> core::Event {
     let stem: String = node.id.chars().take(200).collect();
     let name = format!("{}.{:x}", stem.trim_end_matches(['.', '-']), now.as_nanosecond());
     core::Event {
@@ -95,6 +97,7 @@ fn manifest(node: &Node, event: Event, now: Timestamp) -> core::Event {
         },
         type_: Some(if event.warning { "Warning" } else { "Normal" }.into()),
         reason: Some(event.reason.into()),
+        action: action.map(str::to_owned),
         message: Some(event.message),
         source: Some(core::EventSource { component: Some("nodepool".into()), host: None }),
         first_timestamp: Some(Time(now)),

@@ -14,10 +14,8 @@ use axum::{
     routing::post,
 };
 use jiff::Timestamp;
-use nodepool::{
-    admission::{self, Review, Verdict},
-    rules::Violation,
-};
+use nodepool::admission::{self, Review, Verdict};
+use nodepool::policy::Violation;
 use tokio::time::timeout;
 use tracing::{debug, debug_span, info};
 

@@ -69,7 +69,7 @@ impl ResolvesServerCert for Identity {
 
 #[cfg(test)]
 mod tests {
-    use nodepool::Span;
+    use nodepool::values::Span;
 
     use super::*;
 

@@ -13,15 +13,15 @@ use futures::{StreamExt, stream::select};
 pub use identity::Identity;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
-use nodepool::{Span, access, object};
+use nodepool::provision::access;
+use nodepool::raw::object;
+use nodepool::values::Span;
 use rotation::Certificates;
 use tracing::{info, warn};
 use trust::Trust;
 
-use crate::{
-    api::{Api, Error},
-    options::Options,
-};
+use crate::api::{Api, Error};
+use crate::options::Options;
 
 const SECRET: &str = "nodepool-webhook-tls";
 /// API servers follow the configurations by a watch, so this is ample for them to load a new bundle.

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use jiff::Timestamp;
-use nodepool::Span;
+use nodepool::values::Span;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
     KeyPair, KeyUsagePurpose, PublicKeyData,
@@ -48,7 +48,7 @@ impl Authority {
 
     /// SHA-256 of the public key, as `kubeadm join` pins it.
     pub fn key_hash(&self) -> String {
-        nodepool::names::hex(&Sha256::digest(self.issuer.key().subject_public_key_info()))
+        nodepool::values::names::hex(&Sha256::digest(self.issuer.key().subject_public_key_info()))
     }
 
     /// Signs a pair for a server with these names.

@@ -6,7 +6,7 @@
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::core::ObjectMeta;
-use nodepool::Span;
+use nodepool::values::Span;
 
 use super::{
     identity::certified,

@@ -6,7 +6,8 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::{Stream, stream::select};
 use jiff::Timestamp;
 use kube::api::Patch;
-use nodepool::{Span, json::Json, object};
+use nodepool::raw::{Json, object};
+use nodepool::values::Span;
 use serde_json::{Value, json};
 
 use super::pki;

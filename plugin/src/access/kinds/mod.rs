@@ -6,10 +6,12 @@ mod pod;
 mod vm;
 
 use anyhow::Result;
-use nodepool::{api::Member, kinds::NodeType, node::Node};
+use nodepool::api::{Member, NodeType};
+use nodepool::node::Node;
 
 use super::{pod_exec::Container, tunnel::Port};
-use crate::{cluster::Url, nodes::Handle};
+use crate::cluster::Url;
+use crate::nodes::Handle;
 
 /// All that the commands know of a type of node. No field has a default, so a new type cannot leave one out.
 pub struct Entrance {

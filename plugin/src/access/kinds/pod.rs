@@ -1,7 +1,8 @@
 //! A pod is entered through the kubelet, whether or not it has a namespace of its own.
 
 use anyhow::{Result, ensure};
-use nodepool::{json::Json, kinds::pod};
+use nodepool::kind::pod;
+use nodepool::raw::Json;
 
 use super::{Container, Entrance, Handle, Identity, Login, Port, Url};
 

@@ -1,5 +1,8 @@
 use anyhow::{Context, Result, ensure};
-use nodepool::{api::Subject, documents, json::to_text, names};
+use nodepool::api::Subject;
+use nodepool::documents;
+use nodepool::raw::to_text;
+use nodepool::values::names;
 use serde_json::Value;
 
 use crate::console;

@@ -1,13 +1,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use nodepool::{
-    Span,
-    api::{Pool, PoolSpec, Subject},
-    documents,
-    json::{Json, to_value},
-    keys, names,
-};
+use nodepool::api::{Pool, PoolSpec, Subject};
+use nodepool::documents;
+use nodepool::raw::{Json, keys, to_value};
+use nodepool::values::{Span, names};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
@@ -16,10 +13,8 @@ use super::{
     manifests::{self, NAMESPACE},
     replicas, viewers,
 };
-use crate::{
-    cluster::{Cluster, Flags, Url},
-    console::{self, Progress},
-};
+use crate::cluster::{Cluster, Flags, Url};
+use crate::console::{self, Progress};
 
 /// Install or upgrade nodepool in the cluster
 #[derive(clap::Args)]

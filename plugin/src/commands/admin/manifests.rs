@@ -1,7 +1,8 @@
 //! What an install consists of, and reading it back from a cluster.
 
 use anyhow::Result;
-use nodepool::{documents, json::Json};
+use nodepool::documents;
+use nodepool::raw::Json;
 use serde_json::Value;
 
 use crate::cluster::Url;

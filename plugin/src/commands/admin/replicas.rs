@@ -1,7 +1,7 @@
 //! The webhook's pods, and what they say of themselves.
 
 use http_body_util::BodyExt;
-use nodepool::json::Json;
+use nodepool::raw::Json;
 use serde_json::Value;
 
 use super::manifests::{NAMESPACE, WEBHOOK, is_deleting, name};

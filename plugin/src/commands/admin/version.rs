@@ -1,12 +1,11 @@
 use anyhow::{Context, Result, bail};
-use nodepool::{json::Json, keys};
+use nodepool::raw::{Json, keys};
 use serde_json::json;
 
 use super::manifests::{NAMESPACE, VERSION};
-use crate::{
-    cluster::{Cluster, Flags, Url},
-    console, output,
-};
+use crate::cluster::{Cluster, Flags, Url};
+use crate::console;
+use crate::output;
 
 pub const MEND_SKEW: &str = "use the matching plugin, or upgrade with `kubectl nodepool install`";
 

@@ -1,17 +1,13 @@
 //! The viewers: who may read Pools, PoolQuotas and the install's version. Two bindings name them.
 
 use anyhow::Result;
-use nodepool::{
-    api::Subject,
-    json::{Json, to_value},
-};
+use nodepool::api::Subject;
+use nodepool::raw::{Json, to_value};
 use serde_json::Value;
 
 use super::manifests::{RBAC, name};
-use crate::{
-    cluster::{Cluster, Url},
-    console,
-};
+use crate::cluster::{Cluster, Url};
+use crate::console;
 
 /// The viewers of a new install, unless it names others.
 pub const EVERYONE: &str = "system:authenticated";

@@ -1,10 +1,8 @@
 //! `import`
 
 use anyhow::{Result, ensure};
-use nodepool::{
-    api::Subject,
-    import::{Options, subject},
-};
+use nodepool::api::Subject;
+use nodepool::import::{Options, subject};
 
 use super::input::{Input, counted, pair};
 use crate::console;

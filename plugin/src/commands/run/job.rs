@@ -10,13 +10,11 @@ use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 use tokio::{process::Command, time::timeout};
 
-use crate::{
-    access::{Shell, Stdin, credentials, entrance, ssh::exit_code, tunnel::Tunnel},
-    console,
-    exit::{Exit, NOT_FOUND},
-    nodes::{Handle, cache::write_private},
-    signals::{Signal, Signals},
-};
+use crate::access::{Shell, Stdin, credentials, entrance, ssh::exit_code, tunnel::Tunnel};
+use crate::console;
+use crate::exit::{Exit, NOT_FOUND};
+use crate::nodes::{Handle, cache::write_private};
+use crate::signals::{Signal, Signals};
 
 pub const NODE_VARIABLE: &str = "NODEPOOL_NODE_ID";
 /// How long a command may take to end after a signal. CI systems kill a cancelled job soon after.

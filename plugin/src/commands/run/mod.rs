@@ -9,15 +9,13 @@ use job::Job;
 use nodepool::node::Hold;
 
 use super::hold;
-use crate::{
-    access::{Stdin, copy},
-    cluster::{Flags, key_value},
-    console,
-    exit::Exit,
-    nodes::Handle,
-    request::{Attempt, Goal, Options},
-    signals::Signals,
-};
+use crate::access::{Stdin, copy};
+use crate::cluster::{Flags, key_value};
+use crate::console;
+use crate::exit::Exit;
+use crate::nodes::Handle;
+use crate::request::{Attempt, Goal, Options};
+use crate::signals::Signals;
 
 /// Get a node, run a command on it, and release it
 ///

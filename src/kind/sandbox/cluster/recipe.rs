@@ -70,9 +70,9 @@ impl Recipe {
         let user_data =
             cloud_init::user_data(&settings, &self.keys, &files, &[json!(["sh", "/etc/nodepool/member.sh"])]);
 
-        let (namespace, furniture) = (node.work_namespace(), Kind::Vm.furniture(name));
+        let (namespace, dependent) = (node.work_namespace(), Kind::Vm.dependent_name(name));
         let pool = Pool::new(&namespace, PoolSpec { defaults: self.defaults.clone(), ..PoolSpec::default() });
-        let mut vm = Draft::new(vm::render(&pool, &self.label, &settings, name, &furniture));
+        let mut vm = Draft::new(vm::render(&pool, &self.label, &settings, name, &dependent));
         let marks =
             json!({keys::MEMBER: name, keys::NODE: node.id, keys::NODE_ID: node.id, keys::NODE_LABEL: self.label.name});
         vm.force(&["spec", "template", "metadata", "labels"], &marks);
@@ -93,7 +93,7 @@ impl Recipe {
         for volume in vm.pointer_mut("/spec/dataVolumeTemplates").and_then(Value::as_array_mut).into_iter().flatten() {
             disks::default_source(volume, &node.namespace);
         }
-        let metadata = json!({"name": furniture, "namespace": namespace});
+        let metadata = json!({"name": dependent, "namespace": namespace});
         [
             json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {keys::USER_DATA: user_data}}),
             vm,

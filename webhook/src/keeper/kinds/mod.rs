@@ -9,7 +9,8 @@ mod vm;
 
 use async_trait::async_trait;
 use kube::api::Patch;
-use nodepool::{kinds::Kind, node::Node};
+use nodepool::api::Kind;
+use nodepool::node::Node;
 use serde_json::Value;
 
 use super::Executor;

@@ -2,7 +2,9 @@
 
 use async_trait::async_trait;
 use kube::api::Patch;
-use nodepool::{kinds::pod, names, node::Node};
+use nodepool::kind::pod;
+use nodepool::node::Node;
+use nodepool::values::names;
 use serde_json::Value;
 
 use super::{Executor, Provision};

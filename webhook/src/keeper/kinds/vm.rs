@@ -3,23 +3,17 @@
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ListParams, ObjectMeta, Patch};
-use nodepool::{
-    access,
-    admission::identity_labels,
-    api::VmLabel,
-    json::{Json, to_value},
-    keys,
-    kinds::{
-        Kind,
-        vm::{
-            self,
-            cloud_init::{self, Keys},
-            disks, service,
-            template::{self, SSH_PORT},
-        },
-    },
-    node::{Node, Tenure},
+use nodepool::api::{Kind, VmLabel};
+use nodepool::kind::vm::{
+    self,
+    cloud_init::{self, Keys},
+    disks, service,
+    template::{self, SSH_PORT},
 };
+use nodepool::node::{Node, Tenure};
+use nodepool::policy::identity_labels;
+use nodepool::provision::access;
+use nodepool::raw::{Json, keys, to_value};
 use serde_json::{Value, json};
 use ssh_key::{LineEnding, PrivateKey, private::Ed25519Keypair};
 
@@ -39,7 +33,7 @@ impl Provision for Vms {
     /// Makes what the VM boots from. Its keys are made once and never replaced.
     async fn before_opening(&self, executor: &Executor, node: &Node) -> Result {
         let vm = settings(executor, node).ok_or_else(|| Error::Hopeless("its label is no longer on offer".into()))?;
-        let (api, name, keys) = (&executor.api, Kind::Vm.furniture(&node.id), new_keys()?);
+        let (api, name, keys) = (&executor.api, Kind::Vm.dependent_name(&node.id), new_keys()?);
         let user_data = cloud_init::user_data(vm, &keys, &[], &[]);
         let secret = key_secret(access::owned(node), vm.login(), &keys, &[(keys::USER_DATA, &user_data)]);
         if api.create(&secret).await.or_present()?.is_none() {
@@ -172,7 +166,7 @@ async fn locate(executor: &Executor, node: &Node, patch: &mut Value) -> Result {
     let launcher = pods["items"].items().iter().find(runs_guest).unwrap_or(&Value::Null);
     let address = match settings(executor, node).and_then(|vm| vm.service.as_ref()) {
         Some(settings) => {
-            let found = api.core("Service", &node.namespace, &Kind::Vm.furniture(&node.id)).get().await?;
+            let found = api.core("Service", &node.namespace, &Kind::Vm.dependent_name(&node.id)).get().await?;
             let address = service::address(settings, &found, launcher["status"]["hostIP"].some_text());
             Some(address.ok_or_else(|| Error::NotYet("its load balancer has no address".into()))?)
         }

@@ -3,17 +3,16 @@
 use std::{collections::BTreeSet, net::IpAddr};
 
 use jiff::Timestamp;
-use nodepool::{
-    Span,
-    json::Json,
-    node::{State, Tenure},
-};
+use nodepool::node::{State, Tenure};
+use nodepool::raw::Json;
+use nodepool::values::Span;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use unicode_width::UnicodeWidthStr;
 
 use super::view::View;
-use crate::{nodes::Handle, output};
+use crate::nodes::Handle;
+use crate::output;
 
 /// Each field's key in JSON, and its heading in text.
 type Fields = &'static [(&'static str, &'static str)];

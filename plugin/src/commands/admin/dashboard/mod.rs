@@ -25,7 +25,10 @@ use tokio::{
 };
 use view::View;
 
-use crate::{cluster::Flags, console, nodes::Fleet, signals::Signals};
+use crate::cluster::Flags;
+use crate::console;
+use crate::nodes::Fleet;
+use crate::signals::Signals;
 
 /// However many tabs and scripts ask, the cluster is read at most this often; with none, not at all.
 const FRESH_FOR: Duration = Duration::from_secs(1);

@@ -3,19 +3,19 @@
 use anyhow::Result;
 use futures::future::join_all;
 use jiff::Timestamp;
-use nodepool::{amounts::NODES, json::to_value, node::Tenure};
+use nodepool::node::Tenure;
+use nodepool::raw::to_value;
+use nodepool::values::NODES;
 use serde_json::{Value, json};
 
-use crate::{
-    commands::{
-        labels,
-        quota::{self, QuotaRecord},
-        request_list,
-    },
-    exit::Exit,
-    nodes::{ClusterPools, Fleet, Handle},
-    record::NodeRecord,
+use crate::commands::{
+    labels,
+    quota::{self, QuotaRecord},
+    request_list,
 };
+use crate::exit::Exit;
+use crate::nodes::{ClusterPools, Fleet, Handle};
+use crate::record::NodeRecord;
 
 /// What the page and the lists are made from.
 pub struct View {

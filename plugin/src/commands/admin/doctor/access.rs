@@ -2,24 +2,19 @@
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
-use nodepool::{
-    access,
-    api::{Pool, Subject, SubjectKind},
-    catalog::Offer,
-    json::Json,
-    keys,
-};
+use nodepool::api::{Pool, Subject, SubjectKind};
+use nodepool::policy::Offer;
+use nodepool::provision::access;
+use nodepool::raw::{Json, keys};
 use serde_json::{Value, json};
 
 use super::{
     CheckReport,
     rights::{administer, may},
 };
-use crate::{
-    cluster::{Answer, Cluster, Url},
-    commands::admin::manifests::{NAMESPACE, RBAC, WEBHOOK, name},
-    nodes::ClusterPools,
-};
+use crate::cluster::{Answer, Cluster, Url};
+use crate::commands::admin::manifests::{NAMESPACE, RBAC, WEBHOOK, name};
+use crate::nodes::ClusterPools;
 
 const EVERYONE: [&str; 3] = ["system:authenticated", "system:unauthenticated", "system:serviceaccounts"];
 

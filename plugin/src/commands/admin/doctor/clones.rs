@@ -1,12 +1,10 @@
 //! Whether CDI would let each VM label clone its disks. It asks the API server the questions that CDI asks.
 
 use anyhow::Result;
-use nodepool::{
-    api::{Label, Pool, Subject, SubjectKind},
-    catalog::Offer,
-    json::Json,
-    kinds::vm::template,
-};
+use nodepool::api::{Label, Pool, Subject, SubjectKind};
+use nodepool::kind::vm::template;
+use nodepool::policy::Offer;
+use nodepool::raw::Json;
 use serde_json::{Value, json};
 
 use super::{
@@ -15,10 +13,8 @@ use super::{
     rights,
     survey::{Survey, Surveyed},
 };
-use crate::{
-    cluster::{Cluster, Url},
-    commands::admin::manifests::{NAMESPACE, WEBHOOK},
-};
+use crate::cluster::{Cluster, Url};
+use crate::commands::admin::manifests::{NAMESPACE, WEBHOOK};
 
 const CDI: &str = "cdi.kubevirt.io";
 

@@ -3,8 +3,12 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use nodepool::{json::Json, names};
+use nodepool::keeper::{WARM_FAILED, WARM_REPLACED, WARM_UNWANTED};
+use nodepool::raw::Json;
+use nodepool::values::names;
 use serde_json::Value;
+
+use crate::cluster::wording;
 
 /// The nodes of one pool, by ID.
 #[derive(Default)]
@@ -29,7 +33,11 @@ pub struct Incident {
 
 /// Whether a `Released` Event tells of a warm node that went because it was not wanted, and not for a fault.
 pub fn is_making_room(event: &Value) -> bool {
-    ["gave way", "more warm nodes than"].iter().any(|words| event["message"].text().contains(words))
+    action(event) == Some(WARM_UNWANTED)
+}
+
+fn action(event: &Value) -> Option<&str> {
+    event["action"].some_text().or_else(|| wording::action_of_0_1_0(event["message"].text()))
 }
 
 impl History {
@@ -39,15 +47,14 @@ impl History {
             let life = lives.entry(event["involvedObject"]["name"].text().to_owned()).or_default();
             let (at, message) = (event["lastTimestamp"].text().parse().unwrap_or_default(), event["message"].text());
             let incident = |cause: &str| Some(Incident { at, cause: cause.to_owned() });
-            // One reason covers every ending, so the message has to tell them apart.
-            match (event["reason"].text(), message.strip_prefix("the warm node failed: ")) {
+            match (event["reason"].text(), action(event)) {
                 ("Admitted", _) => life.admitted = true,
                 ("Ready", _) => life.ready = Some(at),
                 ("Failed", _) => life.failed = incident(message),
-                ("Released", Some(cause)) if life.ready.is_none() => life.failed = incident(cause),
-                ("Released", _) if message.starts_with("the warm ") && !is_making_room(event) => {
-                    life.replaced = incident(message);
+                ("Released", Some(WARM_FAILED)) if life.ready.is_none() => {
+                    life.failed = incident(message.trim_start_matches("the warm node failed: "));
                 }
+                ("Released", Some(WARM_FAILED | WARM_REPLACED)) => life.replaced = incident(message),
                 _ => {}
             }
         }

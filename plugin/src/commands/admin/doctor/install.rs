@@ -5,20 +5,19 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, future::join_all, stream};
 use jiff::Timestamp;
-use nodepool::{Span, json::Json};
+use nodepool::raw::Json;
+use nodepool::values::Span;
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
 use super::{CheckReport, LOGS, REINSTALL, Status};
-use crate::{
-    cluster::{Answer, Cluster, Url},
-    commands::admin::{
-        manifests::{self, NAMESPACE, VERSION, WEBHOOK, name},
-        replicas::{self, Scrape},
-        version,
-    },
-    nodes::CONCURRENCY,
+use crate::cluster::{Answer, Cluster, Url};
+use crate::commands::admin::{
+    manifests::{self, NAMESPACE, VERSION, WEBHOOK, name},
+    replicas::{self, Scrape},
+    version,
 };
+use crate::nodes::CONCURRENCY;
 
 /// Our own certificates and cert-manager's are by default replaced weeks before this.
 const EXPIRY_NOTICE: Span = Span::hours(7 * 24);

@@ -4,26 +4,21 @@ use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use nodepool::{
-    Span,
-    api::{Label, Pool, Subject, SubjectKind, User},
-    ask::Ask,
-    catalog::Offer,
-    json::Json,
-    names,
-    node::{Node, Tenure},
-};
+use nodepool::api::{Label, Pool, Subject, SubjectKind, User};
+use nodepool::node::{Node, Tenure};
+use nodepool::policy::Offer;
+use nodepool::provision::ask::Ask;
+use nodepool::raw::Json;
+use nodepool::values::{Span, names};
 use serde_json::Value;
 
 use super::{
     CheckReport, Finding, rights,
     survey::{Survey, Surveyed},
 };
-use crate::{
-    cluster::{Cluster, Flags, Url, wording},
-    nodes::may_use,
-    record,
-};
+use crate::cluster::{Cluster, Flags, Url, wording};
+use crate::nodes::may_use;
+use crate::record;
 
 /// How far back failed launches count.
 const RECENT: Span = Span::minutes(15);

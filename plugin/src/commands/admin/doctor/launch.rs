@@ -8,14 +8,10 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Parser;
 use kube::config::Kubeconfig;
-use nodepool::{
-    Span,
-    api::{Label, Pool},
-    ask::request_key,
-    keys,
-    kinds::Kind,
-    names,
-};
+use nodepool::api::{Kind, Label, Pool};
+use nodepool::provision::ask::request_key;
+use nodepool::raw::keys;
+use nodepool::values::{Span, names};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
@@ -25,14 +21,12 @@ use super::{
     report::some_of,
     rights,
 };
-use crate::{
-    access::{Login, Shell, credentials, entrance},
-    cluster::{Cluster, Flags},
-    exit::{DENIED, Exit, NO_ROOM},
-    nodes::{Handle, Source},
-    request::{Attempt, Goal, Options},
-    signals::Signals,
-};
+use crate::access::{Login, Shell, credentials, entrance};
+use crate::cluster::{Cluster, Flags};
+use crate::exit::{DENIED, Exit, NO_ROOM};
+use crate::nodes::{Handle, Source};
+use crate::request::{Attempt, Goal, Options};
+use crate::signals::Signals;
 
 /// How long a ready node may take to let its holder in.
 const ENTRY: Duration = Duration::from_mins(1);

@@ -23,17 +23,15 @@ mod survey;
 mod warm;
 
 use anyhow::{Result, ensure};
-use nodepool::{Span, names};
+use nodepool::values::{Span, names};
 use report::{CheckReport, Finding, Status};
 use serde_json::json;
 use survey::Survey;
 
-use crate::{
-    cluster::{Cluster, Flags},
-    exit::{Exit, FAILURE},
-    nodes::ClusterPools,
-    output,
-};
+use crate::cluster::{Cluster, Flags};
+use crate::exit::{Exit, FAILURE};
+use crate::nodes::ClusterPools;
+use crate::output;
 
 const LOGS: &str = "kubectl -n nodepool-system logs -l app.kubernetes.io/name=nodepool-webhook --tail=50";
 const REINSTALL: &str = "run `kubectl nodepool install --image IMAGE` again, or `helm upgrade` if Helm installed it";

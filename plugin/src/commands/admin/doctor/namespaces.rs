@@ -1,25 +1,23 @@
 //! What others have done to a pool's namespace: its Pod Security label, and its ResourceQuotas.
 
 use anyhow::Result;
-use nodepool::{
-    Amounts, Quantity,
-    api::Enforcement,
-    catalog::Offer,
-    json::Json,
-    keys,
-    kinds::{Kind, pod, sandbox::furniture::POD_SECURITY_LABEL},
-    node::Tenure,
+use nodepool::api::{Enforcement, Kind};
+use nodepool::kind::pod;
+use nodepool::node::Tenure;
+use nodepool::policy::Offer;
+use nodepool::raw::{
+    Json,
+    keys::{self, POD_SECURITY_LABEL},
 };
+use nodepool::values::{Amounts, Quantity};
 use serde_json::Value;
 
 use super::{
     CheckReport, Status,
     survey::{Survey, Surveyed},
 };
-use crate::{
-    cluster::Url,
-    commands::admin::manifests::{self, name},
-};
+use crate::cluster::Url;
+use crate::commands::admin::manifests::{self, name};
 
 pub async fn check(survey: &Survey) -> CheckReport {
     let look = async |it: &Surveyed, report: &mut CheckReport| {

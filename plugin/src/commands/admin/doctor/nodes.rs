@@ -3,13 +3,10 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use nodepool::{
-    access::{self, Grant},
-    json::Json,
-    keys,
-    kinds::Kind,
-    node::Tenure,
-};
+use nodepool::api::Kind;
+use nodepool::node::Tenure;
+use nodepool::provision::access::{self, Grant};
+use nodepool::raw::{Json, keys};
 use serde_json::Value;
 
 use super::{
@@ -17,11 +14,9 @@ use super::{
     report::some_of,
     survey::{Survey, Surveyed},
 };
-use crate::{
-    cluster::Url,
-    commands::admin::manifests::{RBAC, is_deleting, name},
-    nodes::Handle,
-};
+use crate::cluster::Url;
+use crate::commands::admin::manifests::{RBAC, is_deleting, name};
+use crate::nodes::Handle;
 
 pub async fn check(survey: &Survey) -> CheckReport {
     let look = async |it: &Surveyed, report: &mut CheckReport| {
@@ -66,7 +61,7 @@ fn restored(it: &Surveyed, report: &mut CheckReport) -> Result<()> {
 /// The Roles and bindings that the keeper has said a node has.
 fn promised(handle: &Handle) -> Vec<Value> {
     let node = &handle.node;
-    let grants = access::grants(node).into_iter().filter(|_| node.is_furnished() && node.failure.is_none());
+    let grants = access::grants(node).into_iter().filter(|_| node.is_provisioned() && node.failure.is_none());
     let objects =
         grants.flat_map(|Grant { role, binding }| [Some(role), (node.tenure == Tenure::Leased).then_some(binding)]);
     objects.flatten().collect()

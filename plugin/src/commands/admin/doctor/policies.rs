@@ -5,15 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use http::Method;
-use nodepool::{api::Subject, json::Json, kinds::Kind};
+use nodepool::api::{Kind, Subject};
+use nodepool::raw::Json;
 use serde_json::{Value, json};
 
 use super::{CheckReport, REINSTALL, Status, report::some_of, rights, survey::Survey};
-use crate::{
-    cluster::{Cluster, Url},
-    commands::admin::manifests::{RBAC, name},
-    nodes::{Handle, concurrently},
-};
+use crate::cluster::{Cluster, Url};
+use crate::commands::admin::manifests::{RBAC, name};
+use crate::nodes::{Handle, concurrently};
 
 /// How the names of the platform's own accounts begin, as the policies have it.
 const PLATFORM: [&str; 2] = ["system:", "eks:"];

@@ -1,25 +1,22 @@
 //! Checks of the pools, and of what they rely on.
 
 use anyhow::Result;
-use nodepool::{
-    admission,
-    api::Pool,
-    catalog::Accounts,
-    json::Json,
-    keys,
-    kinds::{NodeType, sandbox::furniture::POD_SECURITY_LABEL},
+use nodepool::admission;
+use nodepool::api::{NodeType, Pool};
+use nodepool::policy::Accounts;
+use nodepool::raw::{
+    Json,
+    keys::{self, POD_SECURITY_LABEL},
 };
 use serde_json::json;
 
 use super::{CheckReport, LOGS};
-use crate::{
-    cluster::{Answer, Cluster, Url},
-    commands::admin::{
-        install,
-        manifests::{self, is_deleting, name},
-    },
-    nodes::{ClusterPools, concurrently},
+use crate::cluster::{Answer, Cluster, Url};
+use crate::commands::admin::{
+    install,
+    manifests::{self, is_deleting, name},
 };
+use crate::nodes::{ClusterPools, concurrently};
 
 pub async fn admission(here: &ClusterPools) -> Result<CheckReport> {
     let mut report = CheckReport::default();

@@ -3,7 +3,8 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::{cluster::ApiError, console};
+use crate::cluster::ApiError;
+use crate::console;
 
 const AS_ADMIN: &str = "run doctor as a cluster admin";
 

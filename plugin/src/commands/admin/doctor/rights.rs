@@ -1,15 +1,11 @@
 //! Asking the API server who may do what, so that every authorizer and aggregated role counts.
 
-use nodepool::{
-    api::{Label, Pool, Subject, SubjectKind},
-    keys,
-};
+use nodepool::api::{Label, Pool, Subject, SubjectKind};
+use nodepool::raw::keys;
 use serde_json::{Value, json};
 
-use crate::{
-    cluster::{Answer, Cluster},
-    nodes::may_use,
-};
+use crate::cluster::{Answer, Cluster};
+use crate::nodes::may_use;
 
 /// The user name of a user or a ServiceAccount.
 pub fn username(subject: &Subject) -> Option<String> {

@@ -4,16 +4,15 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use futures::future::try_join_all;
-use nodepool::{api::Pool, json::Json, keys};
+use nodepool::api::Pool;
+use nodepool::raw::{Json, keys};
 
 use super::{
     history::History,
     report::{CheckReport, Finding, is_forbidden, some_of},
 };
-use crate::{
-    cluster::{Answer, Cluster, Url},
-    nodes::{ClusterPools, Handle, Source, concurrently},
-};
+use crate::cluster::{Answer, Cluster, Url};
+use crate::nodes::{ClusterPools, Handle, Source, concurrently};
 
 /// A churning pool has tens of thousands of Events, and these are enough to show it.
 const MAX_EVENTS: u32 = 5000;

@@ -6,13 +6,10 @@ use std::{collections::BTreeSet, pin::pin, time::Duration};
 use anyhow::Result;
 use futures::{TryStreamExt, future::try_join_all};
 use jiff::Timestamp;
-use nodepool::{
-    Span,
-    api::Label,
-    json::Json,
-    keys,
-    node::{State, Tenure},
-};
+use nodepool::api::Label;
+use nodepool::node::{State, Tenure};
+use nodepool::raw::{Json, keys};
+use nodepool::values::Span;
 use tokio::time::{Instant, timeout_at};
 
 use super::{
@@ -20,10 +17,8 @@ use super::{
     history::is_making_room,
     survey::{Survey, Surveyed},
 };
-use crate::{
-    cluster::{Update, Url},
-    nodes::Source,
-};
+use crate::cluster::{Update, Url};
+use crate::nodes::Source;
 
 /// How far back Events count.
 const RECENT: Span = Span::minutes(5);

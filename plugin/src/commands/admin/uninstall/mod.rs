@@ -12,17 +12,15 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use nodepool::Span;
+use nodepool::values::Span;
 use steps::{Stage, Step};
 use survey::Remains;
 use tokio::time::{Instant, sleep};
 
 use super::manifests;
-use crate::{
-    cluster::{Cluster, Flags},
-    console::{self, Progress},
-    nodes::concurrently,
-};
+use crate::cluster::{Cluster, Flags};
+use crate::console::{self, Progress};
+use crate::nodes::concurrently;
 
 /// Time for every API server to see that admission is off, and for the last pod that it gated to be stored.
 const SETTLE: Duration = Duration::from_secs(1);

@@ -1,20 +1,16 @@
 //! What is left to do, decided from a survey alone.
 
 use anyhow::{Context, Result};
-use nodepool::{
-    access, home,
-    json::Json,
-    keys,
-    kinds::{Kind, sandbox, vm},
-    node::{Node, Tenure},
-};
+use nodepool::api::Kind;
+use nodepool::kind::{sandbox, vm};
+use nodepool::node::{Node, Tenure};
+use nodepool::provision::{access, pool_namespace};
+use nodepool::raw::{Json, keys};
 use serde_json::{Value, json};
 
 use super::survey::{PoolNamespace, Remains, is_switch};
-use crate::{
-    cluster::{Cluster, Url},
-    commands::admin::manifests::{is_deleting, name},
-};
+use crate::cluster::{Cluster, Url};
+use crate::commands::admin::manifests::{is_deleting, name};
 
 /// In order. Each keeps what the later ones need to find their objects.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -122,7 +118,7 @@ pub fn of(survey: &Remains) -> Vec<Step> {
 }
 
 fn withdraw(place: &PoolNamespace, steps: &mut Vec<Step>) {
-    if let Some(patch) = home::restore_pod_security(&place.namespace) {
+    if let Some(patch) = pool_namespace::restore_pod_security(&place.namespace) {
         steps.push(Step::merge(Stage::Withdraw, "restore the Pod Security level of", &place.namespace, patch));
     }
     for object in &place.roles_and_bindings {
@@ -168,7 +164,7 @@ fn give_back(place: &PoolNamespace) -> Option<Step> {
     let creator = namespace.annotation(keys::CREATED_BY);
     let inhabited = place.workloads.iter().any(|(node, object)| {
         let is_ours = is_leased(place, node) || object.label(keys::NODE).is_some();
-        !is_ours && home::is_inhabited_by(node)
+        !is_ours && pool_namespace::is_inhabited_by(node)
     });
     if creator.is_some() && creator == place.pool_uid.as_deref() && !inhabited {
         return Step::delete(Stage::Namespaces, "empty and delete", namespace);

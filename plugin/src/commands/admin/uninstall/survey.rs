@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
-use nodepool::{json::Json, keys, kinds::Kind, node::Node};
+use nodepool::api::Kind;
+use nodepool::node::Node;
+use nodepool::raw::{Json, keys};
 use serde_json::{Value, json};
 
-use crate::{
-    cluster::{Answer, Cluster, Url},
-    commands::admin::manifests::{self, NAMESPACE, RBAC, WEBHOOK, is_deleting, name},
-    nodes::CONCURRENCY,
-};
+use crate::cluster::{Answer, Cluster, Url};
+use crate::commands::admin::manifests::{self, NAMESPACE, RBAC, WEBHOOK, is_deleting, name};
+use crate::nodes::CONCURRENCY;
 
 /// What is left to remove. Every object has its `apiVersion` and `kind`.
 pub struct Remains {

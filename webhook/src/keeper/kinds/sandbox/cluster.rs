@@ -4,32 +4,26 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::future::join_all;
 use jiff::Timestamp;
 use kube::api::ListParams;
-use nodepool::{
-    Span, access,
-    api::{ClusterLabel, Phase},
-    catalog::{Offer, Policy},
-    documents,
-    json::{Json, to_text, to_value},
-    keys,
-    kinds::{
-        Kind,
-        sandbox::cluster::{self, API_PORT, CONTROL_PLANE, Progress, Recipe, Seen},
-        vm::{disks, service},
-    },
-    names,
-    node::{Health, Node},
+use nodepool::api::{ClusterLabel, Kind, Phase};
+use nodepool::documents;
+use nodepool::kind::{
+    sandbox::cluster::{self, API_PORT, CONTROL_PLANE, Progress, Recipe, Seen},
+    vm::{disks, service},
 };
+use nodepool::node::{Health, Node};
+use nodepool::policy::{Offer, Policy};
+use nodepool::provision::access;
+use nodepool::raw::{Json, keys, to_text, to_value};
+use nodepool::values::{Span, names};
 use serde_json::{Value, json};
 
 use super::{
     create_member,
     inside::{self, Inside},
 };
-use crate::{
-    api::{Api, Error, Result, Tolerate, is_live, secret_text},
-    keeper::{Executor, kinds::vm},
-    tls::pki::{Authority, Pair},
-};
+use crate::api::{Api, Error, Result, Tolerate, is_live, secret_text};
+use crate::keeper::{Executor, kinds::vm};
+use crate::tls::pki::{Authority, Pair};
 
 /// The entry of the cluster's Secret that holds its [`Recipe`].
 const RECIPE: &str = "recipe";
@@ -41,7 +35,7 @@ const PATIENCE: Span = Span::minutes(2);
 /// Makes the Service, the CA and the control plane. Tending adds the workers.
 pub async fn found(executor: &Executor, node: &Node) -> Result {
     let (api, (policy, offer)) = (&executor.api, executor.offer(node)?);
-    let (name, namespace) = (Kind::Sandbox.furniture(&node.id), node.work_namespace());
+    let (name, namespace) = (Kind::Sandbox.dependent_name(&node.id), node.work_namespace());
     let (cluster, metadata) = (offer.label.cluster.clone().unwrap_or_default(), access::named(&name, &namespace));
     // Before boot, since its addresses go into the API's certificate.
     let selector = json!({keys::MEMBER: CONTROL_PLANE});
@@ -112,7 +106,7 @@ pub async fn dismiss_workers(api: &Api, node: &Node) -> bool {
 
 /// The recipe and the admin's kubeconfig.
 async fn read_recipe(api: &Api, node: &Node) -> Result<(Recipe, String)> {
-    let secret = api.find(&node.work_namespace(), &Kind::Sandbox.furniture(&node.id)).await?.unwrap_or_default();
+    let secret = api.find(&node.work_namespace(), &Kind::Sandbox.dependent_name(&node.id)).await?.unwrap_or_default();
     let recipe = secret_text(&secret, RECIPE).and_then(|text| serde_json::from_str(&text).ok());
     let both = recipe.zip(secret_text(&secret, keys::KUBECONFIG));
     both.ok_or_else(|| Error::Hopeless("the cluster's Secret was deleted".into()))
@@ -189,7 +183,7 @@ async fn remove_member(api: &Api, inside: &Inside, vm: &Value) -> Result {
     for volume in vm["spec"]["dataVolumeTemplates"].items().iter().filter(|it| disks::wants_login(it).is_some()) {
         api.core("Secret", namespace, volume["metadata"]["name"].text()).delete().await?;
     }
-    api.core("Secret", namespace, &Kind::Vm.furniture(name)).delete().await
+    api.core("Secret", namespace, &Kind::Vm.dependent_name(name)).delete().await
 }
 
 /// A new cluster's recipe, and its admin's client certificate.

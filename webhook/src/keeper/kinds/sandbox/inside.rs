@@ -4,11 +4,9 @@ use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use jiff::Timestamp;
 use kube::{api::ListParams, config::Kubeconfig};
-use nodepool::{
-    json::Json,
-    kinds::sandbox::cluster::{self, PROGRESS_PORT, Progress, Recipe},
-    names,
-};
+use nodepool::kind::sandbox::cluster::{self, PROGRESS_PORT, Progress, Recipe};
+use nodepool::raw::Json;
+use nodepool::values::names;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::json;
 use tokio::{

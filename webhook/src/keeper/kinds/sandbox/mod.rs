@@ -7,25 +7,17 @@ use async_trait::async_trait;
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::Patch;
-use nodepool::{
-    access,
-    api::{Phase, Subject},
-    json::{Json, to_value},
-    keys,
-    kinds::{
-        Kind, NodeType, pod,
-        sandbox::{self, furniture},
-    },
-    node::Node,
-};
+use nodepool::api::{Kind, NodeType, Phase, Subject};
+use nodepool::kind::{pod, sandbox};
+use nodepool::node::Node;
+use nodepool::provision::{access, sandbox as contents};
+use nodepool::raw::{Json, keys, to_value};
 use serde_json::{Value, json};
 use tracing::info;
 
 use super::{Executor, Provision};
-use crate::{
-    api::{Api, Error, Result, Tolerate, is_live},
-    keeper::executor::{once_bound, set_finalizer},
-};
+use crate::api::{Api, Error, Result, Tolerate, is_live};
+use crate::keeper::executor::{once_bound, set_finalizer};
 
 pub(super) struct Sandboxes;
 
@@ -43,10 +35,10 @@ impl Provision for Sandboxes {
         let (api, catalog, name) = (&executor.api, &executor.catalog, node.work_namespace());
         let (policy, offer) = executor.offer(node)?;
         let pool = &policy.pool;
-        if !furniture::still_fits(catalog, offer, node) {
+        if !contents::still_fits(catalog, offer, node) {
             return Err(Error::Hopeless("its label grew after it was admitted; request it again".into()));
         }
-        let namespace = furniture::namespace(catalog, pool, &offer.label, node);
+        let namespace = contents::namespace(catalog, pool, &offer.label, node);
         if api.create(&namespace).await.or_present()?.is_none() {
             let found = api.at(&namespace).get().await?;
             if found.label(keys::SANDBOX) != Some(&node.uid) || !is_live(&found) {
@@ -56,20 +48,25 @@ impl Provision for Sandboxes {
         api.apply(&access::KEEPER.binding(&name, &[Subject::user(&catalog.accounts.keeper)])).await?;
 
         let mut objects =
-            vec![furniture::default_account(offer), furniture::network_policy(node.r#type, &catalog.accounts.home)];
+            vec![contents::default_account(offer), contents::network_policy(node.r#type, &catalog.accounts.home)];
         objects.extend((!pool.spec.admins.is_empty()).then(|| access::ADMINS.binding(&name, &pool.spec.admins)));
-        for secret in furniture::pull_secrets(offer) {
+        let ranges: Vec<_> =
+            executor.replica.options.keeper_ranges.iter().map(|range| range.trunc().to_string()).collect();
+        if node.r#type == NodeType::Cluster && !ranges.is_empty() {
+            objects.push(contents::host_keeper_policy(&ranges));
+        }
+        for secret in contents::pull_secrets(offer) {
             objects.push(to_value(&copy_pull_secret(api, &secret, &node.namespace, &name).await?));
         }
         apply_in(api, &name, objects).await?;
         match node.r#type {
-            NodeType::IsolatedPod => create_member(api, &furniture::member_pod(catalog, pool, offer, node)).await?,
+            NodeType::IsolatedPod => create_member(api, &contents::member_pod(catalog, pool, offer, node)).await?,
             NodeType::Cluster => cluster::found(executor, node).await?,
             NodeType::Namespace => stamp["status"] = json!({"phase": Phase::Ready}),
             NodeType::Pod | NodeType::Vm => {}
         }
         // After the pod, so that the LimitRange's defaults do not make it larger than it was charged.
-        let applied = apply_in(api, &name, furniture::envelope(pool, offer)).await?;
+        let applied = apply_in(api, &name, contents::envelope(pool, offer)).await?;
         let fresh = applied.iter().find(|it| it["kind"] == "ResourceQuota" && it["status"]["used"].is_null());
         if let Some(quota) = fresh.filter(|_| node.r#type == NodeType::Namespace) {
             // The API server refuses every pod until a quota has a status, and its controller may be slow.
@@ -83,7 +80,7 @@ impl Provision for Sandboxes {
     /// A warm sandbox's dynamic labels were made for nobody, and autoscalers could evict its pod.
     async fn hand_over(&self, executor: &Executor, node: &Node) -> Result {
         let Ok((policy, offer)) = executor.offer(node) else { return Ok(()) };
-        let current = furniture::labels(&executor.catalog, &policy.pool, &offer.label, node);
+        let current = contents::labels(&executor.catalog, &policy.pool, &offer.label, node);
         let labels: Value = offer.label.dynamic_labels.keys().map(|key| (key, current.get(key).cloned())).collect();
         let (name, mut patch) = (node.work_namespace(), json!({"metadata": {"labels": labels}}));
         if !labels.is_blank() {
