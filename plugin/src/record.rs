@@ -77,7 +77,7 @@ impl NodeRecord {
             address: node.address.clone(),
             host: node.host.clone(),
             request: node.ticket.as_ref().map(|ticket| ticket.id.clone()),
-            index: node.ticket.as_ref().map(|ticket| ticket.index),
+            index: node.index(),
             tags: node.tags.clone(),
             resources: node.charge.clone(),
             created: node.created,

@@ -9,7 +9,7 @@ use crate::api::{Kind, SubjectKind};
 use crate::node::{Hold, Ticket};
 use crate::policy::{Offer, Violation};
 use crate::provision::ask::MAX_REQUEST_SIZE;
-use crate::raw::{Json, keys};
+use crate::raw::{Json, Meta, keys};
 use crate::values::{Span, names};
 
 /// What the holder may change later.
@@ -19,7 +19,7 @@ const MAX_ANNOTATION: usize = 8192;
 
 pub fn check_new(context: &Context, kind: Kind, object: &Value, offer: Option<&Offer>, found: &mut Vec<Violation>) {
     let pool = context.pool;
-    let name = object["metadata"]["name"].text();
+    let name = object.name();
     let longest = if kind == Kind::Pod { names::MAX_LABEL } else { names::MAX_ID };
     if !names::is_dns_label(name) || name.len() > longest {
         let message = format!("a node's name is its ID: use at most {longest} lower-case letters, digits or '-'");

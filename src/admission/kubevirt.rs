@@ -8,7 +8,7 @@ use crate::api::{Kind, Resources};
 use crate::kind::vm;
 use crate::node::{Node, Tenure};
 use crate::policy::{Offer, Violation};
-use crate::raw::{Draft, Json, keys, to_text, to_value};
+use crate::raw::{Draft, Json, Meta, keys, to_text, to_value};
 use crate::state::Index;
 use crate::values::Amounts;
 
@@ -58,7 +58,7 @@ fn fill_in_again(context: &Context, draft: &mut Draft, old: &Value) {
     let label = context.offer(Kind::Vm, old).map(|offer| &offer.label);
     let settings = label.and_then(|label| label.vm.as_ref());
     if let Some(settings) = settings {
-        vm::inject::label(draft, settings, old["metadata"]["name"].text(), None);
+        vm::inject::label(draft, settings, old.name(), None);
     }
     let own = label.map_or_else(Resources::default, |label| label.resources.clone());
     vm::inject::resources(draft, settings, &own, &context.pool.spec.defaults);
@@ -143,7 +143,7 @@ pub fn is_idle(vm: &Value) -> bool {
 
 /// An instance has no gate, so only KubeVirt may make one, and only for a VM, which has.
 pub fn create_instance(index: &Index, context: &Context, review: &Review) -> Decision {
-    let owners = review.object["metadata"]["ownerReferences"].items();
+    let owners = review.object.owners();
     let has_vm = owners.iter().any(|owner| owner["controller"] == true && owner["kind"] == Kind::Vm.name());
     let mut decision = context.decision(context.is_lenient(Kind::Vm, &serde_json::Value::Null));
     if !(has_vm && context.by_kubevirt()) {
@@ -152,7 +152,7 @@ pub fn create_instance(index: &Index, context: &Context, review: &Review) -> Dec
         decision.violations.push(Violation::new(RESERVED, "metadata.ownerReferences", message));
     }
     // KubeVirt tries again when the keeper opens the gate, since that changes the VM.
-    let vm = index.snapshot().entry(Kind::Vm, &review.namespace, review.object["metadata"]["name"].text());
+    let vm = index.snapshot().entry(Kind::Vm, &review.namespace, review.object.name());
     if vm.is_some_and(|vm| vm.node.manual_stop.is_some()) && !context.pool.is_deleting() {
         let message = "the VM is queued, and starts once there is room; `kubectl nodepool quota` shows what is in use";
         decision.violations.push(Violation::new(QUOTA, "", message));

@@ -26,7 +26,7 @@ use crate::node::{Node, Tenure};
 #[doc(hidden)]
 pub use crate::policy::identity_labels;
 use crate::policy::{Catalog, Offer, Policy, Shortfall, Violation};
-use crate::raw::{Json, keys};
+use crate::raw::{Json, Meta, keys};
 use crate::state::{Claim, Index};
 
 // The IDs of the rules that are about the request rather than the workload. `rules::RULES` has the others.
@@ -207,7 +207,7 @@ impl<'a> Context<'a> {
 
     /// What a new object is to be.
     fn tenure(&self, kind: Kind, object: &Value) -> Tenure {
-        let controlled = object["metadata"]["ownerReferences"].items().iter().any(|owner| owner["controller"] == true);
+        let controlled = object.owners().iter().any(|owner| owner["controller"] == true);
         let wants_label = object.label(keys::LABEL).is_some() && self.sandbox.is_none();
         match wants_label && !self.is_lenient(kind, object) && (!controlled || kind == Kind::Sandbox) {
             true if self.by_keeper() => Tenure::Warm,

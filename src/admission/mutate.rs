@@ -10,7 +10,7 @@ use crate::api::Kind;
 use crate::kind::{Settings, pod};
 use crate::node::Tenure;
 use crate::policy::{Offer, nodepool_labels};
-use crate::raw::{Draft, FieldPath, Json, keys, to_value};
+use crate::raw::{Draft, FieldPath, Json, Meta, keys, to_value};
 use crate::state::Index;
 use crate::values::names;
 
@@ -106,7 +106,7 @@ fn relieve(context: &Context, draft: &mut Draft) {
         }
     }
     let object = draft.value();
-    let labels = nodepool_labels(context.pool, object.label(keys::LABEL), object["metadata"]["name"].text());
+    let labels = nodepool_labels(context.pool, object.label(keys::LABEL), object.name());
     draft.fill(LABELS, &labels.into_iter().filter_map(|(key, value)| Some((key, value?))).collect());
 }
 

@@ -12,7 +12,7 @@ use crate::kind::{pod, vm};
 use crate::node::Node;
 use crate::policy::{Catalog, Findings, Violation, catalog::typed_pod_spec};
 use crate::provision::sandbox;
-use crate::raw::{Json, keys};
+use crate::raw::{Json, Meta, keys};
 use crate::state::Index;
 use crate::values::{Problem, names};
 
@@ -128,7 +128,7 @@ pub fn audit(index: &Index, pool: &Pool, live: &Value) -> Option<Outcome> {
     if kind == Kind::Pod && vm::is_helper_pod(live) {
         return None;
     }
-    let owner = live["metadata"]["ownerReferences"].items().iter().find(|owner| owner["controller"] == true);
+    let owner = live.owners().iter().find(|owner| owner["controller"] == true);
     let controller = owner.and_then(template_of);
     let node = Node::read(kind, live);
     let caller = match (node.user, controller) {
@@ -183,7 +183,7 @@ fn controller_caller(controller: &str) -> Caller {
 fn submit_template(index: &Index, namespace: &str, object: &Value) -> Option<Outcome> {
     let (kind, path, controller) = template_of(object)?;
     let template = path.split('.').fold(object, |value, key| &value[key]);
-    let name = object["metadata"]["name"].text();
+    let name = object.name();
     let mut pod =
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": template["metadata"], "spec": template["spec"]});
     let owner = json!({"apiVersion": object["apiVersion"], "kind": kind, "name": name, "controller": true});

@@ -8,7 +8,7 @@ use super::Context;
 use crate::api::{Kind, Label, NodeType};
 use crate::node::{Tenure, Ticket, decoded};
 use crate::policy::{Offer, identity_labels, nodepool_labels};
-use crate::raw::{Json, keys, to_text};
+use crate::raw::{Json, Meta, keys, to_text};
 use crate::values::Amounts;
 
 /// What a user may write under our prefix on a new workload.
@@ -45,7 +45,7 @@ impl Stamps {
             (keys::WARM, flag(tenure == Tenure::Warm)),
         ];
         if !context.is_lenient(kind, object) {
-            let id = context.sandbox.map_or(object["metadata"]["name"].text(), |sandbox| &sandbox.id);
+            let id = context.sandbox.map_or(object.name(), |sandbox| &sandbox.id);
             let label = context.sandbox.map_or(object.label(keys::LABEL), |sandbox| sandbox.label.as_deref());
             labels.extend(nodepool_labels(pool, label, id));
         }
@@ -100,13 +100,5 @@ impl Context<'_> {
 pub fn own_labels(context: &Context, label: &Label, object: &Value) -> BTreeMap<String, String> {
     let user = Some(context.user).filter(|_| !context.by_keeper());
     let tags = decoded(object, keys::TAGS).unwrap_or_default();
-    identity_labels(
-        context.catalog,
-        context.pool,
-        label,
-        object["metadata"]["name"].text(),
-        user,
-        Ticket::read(object).as_ref(),
-        tags,
-    )
+    identity_labels(context.catalog, context.pool, label, object.name(), user, Ticket::read(object).as_ref(), tags)
 }

@@ -12,7 +12,7 @@ use crate::api::{Kind, Resources};
 use crate::kind::vm;
 use crate::node::{Node, Tenure};
 use crate::policy::{Violation, rules};
-use crate::raw::{Json, keys, to_text};
+use crate::raw::{Json, Meta, keys, to_text};
 use crate::values::Amounts;
 
 pub fn check(context: &Context, kind: Kind, review: &Review) -> Decision {
@@ -166,7 +166,7 @@ fn check_metadata(context: &Context, node: &Node, old: &Value, new: &Value, foun
 fn keeps_owners(context: &Context, old: &Value, new: &Value) -> bool {
     const COLLECTORS: [&str; 2] =
         ["system:serviceaccount:kube-system:generic-garbage-collector", "system:kube-controller-manager"];
-    let [before, after] = [old, new].map(|object| object["metadata"]["ownerReferences"].items());
+    let [before, after] = [old, new].map(Meta::owners);
     let known = |owner: &Value| before.iter().any(|was| was["uid"] == owner["uid"]);
     before == after || (COLLECTORS.contains(&context.user.username.as_str()) && after.iter().all(known))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Custom, Label, Resources, Spec, Subject};
+use super::{Custom, Label, NodeType, Resources, Spec, Subject};
 use crate::values::{Amounts, Span};
 
 /// A Pool, with its metadata and status.
@@ -150,6 +150,11 @@ impl Pool {
     /// How many times in all a launch is tried.
     pub fn launch_attempts(&self) -> u32 {
         self.spec.launch_retries.unwrap_or(3).max(1)
+    }
+
+    /// How long a node of this type may take to become ready.
+    pub fn launch_timeout(&self, node_type: NodeType) -> Span {
+        self.spec.launch_timeout.unwrap_or(node_type.launch_timeout())
     }
 
     /// The label of this name.

@@ -26,7 +26,7 @@ pub enum Action {
 }
 
 /// One write to a node.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, strum::IntoStaticStr)]
 pub enum Step {
     /// Change the version, so that any write still on its way conflicts.
     Fence,
@@ -47,7 +47,7 @@ pub enum Step {
 }
 
 /// Work around a node that takes several calls.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 pub enum Chore {
     /// Provision the node: make what belongs to it and let its holder in, then stamp [`crate::raw::keys::ACCESS`].
     Furnish,
@@ -60,7 +60,7 @@ pub enum Chore {
 }
 
 /// One step in the life of a pool.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, strum::IntoStaticStr)]
 pub enum PoolStep {
     /// Namespace, webhook, Pod Security, users: in that order.
     SetUp,

@@ -138,7 +138,7 @@ fn new_failure(plan: &PlanState, planned: PlannedNode, trouble: Option<Trouble>)
         }
         _ if node.ready_at.is_some() => None,
         (health, _) => {
-            let timeout = pool.spec.launch_timeout.unwrap_or(node.r#type.launch_timeout());
+            let timeout = pool.launch_timeout(node.r#type);
             let doing = match (trouble, health) {
                 (Some(trouble), _) => trouble.cause,
                 (None, Health::Starting(doing) | Health::Troubled { cause: doing, .. }) => doing,

@@ -36,7 +36,7 @@ pub fn run(plan: &mut PlanState) {
 /// The namespace and ID of each VM that has a ready launcher: once with that launcher's machine, and once with none.
 fn ready_launchers<'a>(plan: &PlanState<'a>) -> HashSet<(&'a str, &'a str, Option<&'a str>)> {
     let mut found = HashSet::new();
-    for entry in plan.snapshot.workloads.values().flat_map(|workloads| workloads.values()) {
+    for entry in plan.snapshot.entries() {
         let (pod, vm) = (&entry.node, entry.helper.as_ref().and_then(|helper| helper.of.as_deref()));
         if let Some(vm) = vm.filter(|_| pod.health == Health::Ready && !pod.deleting) {
             found.extend([None, pod.host.as_deref()].map(|host| (pod.namespace.as_str(), vm, host)));

@@ -10,7 +10,7 @@ use super::{
 use crate::api::NodeType;
 use crate::node::{Health, State, Tenure};
 use crate::policy::{Offer, Policy, usage};
-use crate::raw::Json;
+use crate::raw::Meta;
 use crate::state::Snapshot;
 use crate::values::{Amounts, Span};
 
@@ -124,9 +124,10 @@ pub fn obstacle(snapshot: &Snapshot, offer: &Offer) -> Option<String> {
             "KubeVirt is not installed in this cluster; install it, and this label works with no restart".into(),
         );
     }
-    offer.samples.iter().find_map(|vm| {
-        snapshot.catalog.instancetype_size(vm["metadata"]["namespace"].text(), &vm["spec"]["instancetype"]).err()
-    })
+    offer
+        .samples
+        .iter()
+        .find_map(|vm| snapshot.catalog.instancetype_size(vm.namespace(), &vm["spec"]["instancetype"]).err())
 }
 
 pub fn run<'a>(plan: &mut PlanState<'a>, queue: &Queue<'a>) {

@@ -1,6 +1,6 @@
 //! The compact record of one workload. The queue, quota, leases and commands are written over this alone.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -178,7 +178,8 @@ pub enum FailureKind {
 }
 
 /// A node's state as users see it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum State {
     Queued,
     Building,
@@ -196,21 +197,7 @@ impl State {
 
     /// The word that `list` shows.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Queued => "queued",
-            Self::Building => "building",
-            Self::Ready => "ready",
-            Self::InUse => "in-use",
-            Self::Hold => "hold",
-            Self::Failed => "failed",
-            Self::Deleting => "deleting",
-        }
-    }
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
+        self.into()
     }
 }
 
@@ -263,6 +250,11 @@ impl Node {
     /// The user name of whoever has leased it.
     pub fn holder(&self) -> Option<&str> {
         self.user.as_ref().filter(|_| self.tenure == Tenure::Leased).map(|user| user.username.as_str())
+    }
+
+    /// Its place in its request, if it has one.
+    pub fn index(&self) -> Option<u32> {
+        self.ticket.as_ref().map(|ticket| ticket.index)
     }
 
     /// Whether its work runs in a namespace that is made for it.

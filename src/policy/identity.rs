@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{catalog::Catalog, template};
 use crate::api::{Label, Pool, User};
-use crate::node::Ticket;
+use crate::node::{Node, Ticket};
 use crate::raw::keys;
 use crate::values::names;
 
@@ -16,6 +16,11 @@ pub fn nodepool_labels(pool: &Pool, label: Option<&str>, id: &str) -> Vec<(&'sta
         (keys::POOL_NAME, Some(pool.spec.pool_name.as_deref().unwrap_or(pool.name()).to_owned())),
         (keys::PROVIDER_NAME, Some(pool.provider().to_owned())),
     ]
+}
+
+/// [`identity_labels`] of a stored node.
+pub fn labels_of(catalog: &Catalog, pool: &Pool, label: &Label, node: &Node) -> BTreeMap<String, String> {
+    identity_labels(catalog, pool, label, &node.id, node.user.as_ref(), node.ticket.as_deref(), node.tags.clone())
 }
 
 /// A node's static labels, then its dynamic ones, then Nodepool's four; later ones win. A template that fails is skipped.

@@ -7,6 +7,6 @@ pub mod template;
 pub mod usage;
 
 pub use catalog::{Accounts, Catalog, Findings, Offer, Policy, validate_pool, validate_quota};
-pub use identity::{identity_labels, nodepool_labels};
+pub use identity::{identity_labels, labels_of, nodepool_labels};
 pub use rules::{Violation, Workload};
 pub use usage::{Limit, Scope, Shortfall, Usage};

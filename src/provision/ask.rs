@@ -32,6 +32,16 @@ pub fn request_key(request_id: &str) -> String {
     names::label_unique(request_id)
 }
 
+/// The label selector for the nodes of a request.
+pub fn selector(request_id: &str) -> String {
+    format!("{}={}", keys::REQUEST, request_key(request_id))
+}
+
+/// A pod for a dry run. No pool can have its label, so it gets our denial whatever other policies the cluster has.
+pub fn probe(namespace: &str) -> Value {
+    Kind::Pod.bare("nodepool.probe", namespace, "nodepool-probe")
+}
+
 /// An object with nothing but a name and a label, which says so. Admission fills in the rest.
 pub fn bare(label: &Label, namespace: &str, id: &str) -> Value {
     let kind = label.node_type().kind();

@@ -11,7 +11,7 @@ use crate::kind::{
     vm::template::SSH_PORT,
 };
 use crate::node::Node;
-use crate::policy::{Catalog, Offer, identity_labels};
+use crate::policy::{Catalog, Offer, labels_of};
 #[doc(hidden)]
 pub use crate::raw::keys::POD_SECURITY_LABEL;
 use crate::raw::{Json, keys, to_value};
@@ -25,11 +25,8 @@ const DEFAULT_SHARE: u32 = 10;
 
 /// The labels of the namespace and of its members.
 pub fn labels(catalog: &Catalog, pool: &Pool, label: &Label, node: &Node) -> BTreeMap<String, String> {
-    let mut labels =
-        identity_labels(catalog, pool, label, &node.id, node.user.as_ref(), node.ticket.as_deref(), node.tags.clone());
-    labels.extend(
-        [(keys::POOL, pool.name()), (keys::SANDBOX, &node.uid)].map(|(key, value)| (key.to_owned(), value.to_owned())),
-    );
+    let mut labels = labels_of(catalog, pool, label, node);
+    labels.extend([(keys::POOL.into(), pool.name().into()), (keys::SANDBOX.into(), node.uid.clone())]);
     labels
 }
 

@@ -1,5 +1,7 @@
 //! Forgiving reads of raw JSON. Workloads stay untyped, so that fields newer than this code survive.
 
+use std::ops::Index;
+
 use serde_json::{Map, Value};
 
 /// Reads that treat a missing or mistyped value as an empty one.
@@ -48,6 +50,31 @@ impl Json for Value {
         self["metadata"]["annotations"][key].as_str()
     }
 }
+
+/// Reads of what every Kubernetes object may have. What is missing reads as empty.
+pub trait Meta: Index<&'static str, Output = Value> {
+    fn name(&self) -> &str {
+        self["metadata"]["name"].text()
+    }
+    fn namespace(&self) -> &str {
+        self["metadata"]["namespace"].text()
+    }
+    fn uid(&self) -> &str {
+        self["metadata"]["uid"].text()
+    }
+    fn is_deleting(&self) -> bool {
+        !self["metadata"]["deletionTimestamp"].is_null()
+    }
+    fn owners(&self) -> &[Value] {
+        self["metadata"]["ownerReferences"].items()
+    }
+    /// The condition of this type in its status, or null.
+    fn condition(&self, kind: &str) -> &Value {
+        self["status"]["conditions"].items().iter().find(|it| it["type"] == kind).unwrap_or(&Value::Null)
+    }
+}
+
+impl Meta for Value {}
 
 /// One of our own types as JSON. They have string keys only, so this cannot fail.
 pub fn to_value(value: &impl serde::Serialize) -> Value {

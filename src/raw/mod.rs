@@ -7,5 +7,5 @@ pub mod keys;
 pub mod object;
 
 pub use draft::{Draft, FieldPath};
-pub use json::{Json, to_text, to_value};
+pub use json::{Json, Meta, to_text, to_value};
 pub use object::Object;

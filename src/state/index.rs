@@ -12,7 +12,7 @@ use crate::api::{Kind, User};
 use crate::kind::vm;
 use crate::node::{Health, Node, Tenure};
 use crate::policy::{Catalog, Shortfall, Usage, usage};
-use crate::raw::{Json, keys};
+use crate::raw::{Json, Meta, keys};
 use crate::state::{Entry, Helper, Namespace, Snapshot};
 use crate::values::{Amounts, Span};
 
@@ -90,7 +90,7 @@ impl Index {
             self.retain(|node| node.namespace != *namespace || node.kind() == Kind::Sandbox);
         }
         self.taken = Usage::default();
-        for entry in self.snapshot.workloads.values().flat_map(|workloads| workloads.values()) {
+        for entry in self.snapshot.entries() {
             count(&mut self.taken, &after, entry, Usage::add);
         }
         self.reservations.clear();
@@ -113,7 +113,7 @@ impl Index {
 
     /// Records a workload, if it is any of our business. Returns whether it was.
     pub fn apply(&mut self, kind: Kind, object: &Value, now: Timestamp) -> bool {
-        let namespace = object["metadata"]["namespace"].text();
+        let namespace = object.namespace();
         if kind != Kind::Sandbox && self.catalog().pool_in(namespace).is_none() && object.label(keys::SANDBOX).is_none()
         {
             return false;
@@ -168,8 +168,7 @@ impl Index {
 
     /// Drops workloads, such as those that a new list no longer shows.
     pub fn retain(&mut self, keep: impl Fn(&Node) -> bool) {
-        let entries = self.snapshot.workloads.values().flat_map(|workloads| workloads.values());
-        for gone in entries.filter(|entry| !keep(&entry.node)).cloned().collect::<Vec<_>>() {
+        for gone in self.snapshot.entries().filter(|entry| !keep(&entry.node)).cloned().collect::<Vec<_>>() {
             self.remove(gone.node.kind(), &gone.node.namespace, &gone.node.id);
         }
     }

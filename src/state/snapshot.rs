@@ -12,7 +12,7 @@ use crate::api::{Enforcement, Kind};
 use crate::node::{Health, Node};
 use crate::policy::{Catalog, Offer, Policy};
 use crate::raw::{
-    Json,
+    Json, Meta,
     keys::{self, POD_SECURITY_LABEL},
 };
 
@@ -81,11 +81,11 @@ impl Namespace {
         let obstacles = object["status"]["conditions"].items().iter().filter(|condition| condition["status"] == "True");
         let obstacles: Vec<_> = obstacles.map(|condition| condition["message"].text()).collect();
         Self {
-            uid: object["metadata"]["uid"].text().to_owned(),
+            uid: object.uid().to_owned(),
             pool: object.label(keys::POOL).unwrap_or_default().to_owned(),
             sandbox: object.label(keys::SANDBOX).map(str::to_owned),
             checks_pod_security: object.label(POD_SECURITY_LABEL) != Some("privileged"),
-            terminating: (!object["metadata"]["deletionTimestamp"].is_null()).then(|| obstacles.join("; ")),
+            terminating: object.is_deleting().then(|| obstacles.join("; ")),
         }
     }
 }
@@ -94,6 +94,11 @@ impl Snapshot {
     /// The workload of this kind and name.
     pub fn entry(&self, kind: Kind, namespace: &str, name: &str) -> Option<&Entry> {
         self.workloads.get(namespace)?.get(&(kind, name.to_owned())).map(Arc::as_ref)
+    }
+
+    /// Every workload, KubeVirt's pods included.
+    pub fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.workloads.values().flat_map(|workloads| workloads.values())
     }
 
     /// The workloads of a namespace, without KubeVirt's pods.

@@ -91,6 +91,11 @@ pub fn node_id(stem: &str, mut random: u64) -> String {
     id
 }
 
+/// Whether [`node_id`] could have made `id` from `stem`.
+pub fn is_id_of(id: &str, stem: &str) -> bool {
+    id.rsplit_once('-').is_some_and(|(start, _)| start == dns_safe(stem, MAX_ID - 9))
+}
+
 /// The candidate that `typed` is most likely a slip for.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed: String = typed.chars().take(MAX_LABEL).flat_map(char::to_lowercase).collect();

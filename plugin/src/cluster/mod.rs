@@ -148,6 +148,11 @@ impl Cluster {
         }
     }
 
+    /// Puts an object through admission, and stores nothing.
+    pub async fn dry_run(&self, object: &Value) -> Answer {
+        self.create(&Url::collection_of(object).with("dryRun", "All"), object).await
+    }
+
     pub async fn create(&self, collection: &Url, object: &Value) -> Answer {
         self.call(Method::POST, collection, "application/json", Some(object)).await
     }

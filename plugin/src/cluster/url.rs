@@ -5,7 +5,7 @@
 use std::fmt;
 
 use kube::core::{DynamicObject, Resource};
-use nodepool::raw::{Json, object};
+use nodepool::raw::{Json, Meta, object};
 use serde_json::Value;
 
 /// A path and a query.
@@ -38,7 +38,7 @@ impl Url {
 
     /// Where a manifest's object is.
     pub fn object(manifest: &Value) -> Self {
-        Self::collection_of(manifest).join(manifest["metadata"]["name"].text())
+        Self::collection_of(manifest).join(manifest.name())
     }
 
     /// Adds a name or a subresource.

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use nodepool::admission::preview;
 use nodepool::api::Pool;
-use nodepool::raw::Json;
+use nodepool::raw::{Json, Meta};
 use nodepool::state::Index;
 use serde_json::{Value, json};
 
@@ -84,7 +84,7 @@ async fn workloads(cluster: &Cluster, pool: &Pool) -> Result<Vec<Value>> {
     objects.retain(|object| {
         let has_ended = matches!(object["status"]["phase"].text(), "Succeeded" | "Failed")
             || object["status"]["completionTime"].is_string();
-        !has_ended && object["metadata"]["deletionTimestamp"].is_null()
+        !has_ended && !object.is_deleting()
     });
     Ok(objects)
 }
@@ -95,7 +95,7 @@ fn record(index: &Index, pool: &Pool, live: &Value) -> Option<Value> {
     if outcome.denials.is_empty() && outcome.changes.is_empty() {
         return None;
     }
-    let (kind, name) = (live["kind"].text(), live["metadata"]["name"].text());
+    let (kind, name) = (live["kind"].text(), live.name());
     let denials = outcome.denials.iter().map(|it| json!({"rule": it.rule, "path": it.path, "message": it.to_string()}));
     let changes = outcome.changes.iter().map(|it| json!({"path": it.path, "value": it.value, "message": explain(it)}));
     Some(json!({

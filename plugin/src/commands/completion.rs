@@ -5,12 +5,11 @@ use std::{fs, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use clap::{Arg, Command, CommandFactory, FromArgMatches};
-use nodepool::raw::keys;
 
 use super::Cli;
 use crate::cluster::{Flags, kubeconfig};
 use crate::console;
-use crate::nodes::Fleet;
+use crate::nodes::{Fleet, LEASED};
 use crate::output::Format;
 
 const SHIM_NAME: &str = "kubectl_complete-nodepool";
@@ -171,7 +170,7 @@ async fn from_cluster(what: &str, flags: &Flags) -> Result<Vec<String>> {
         "POOL" => pools.map(|pool| pool.name().into()).collect(),
         "NAMESPACE" => pools.map(|pool| pool.namespace().into()).collect(),
         "LABEL" => pools.flat_map(|pool| &pool.spec.labels).map(|label| label.name.clone()).collect(),
-        _ => fleet.list(&format!("{}=true", keys::LEASED)).await?.handles.into_iter().map(|it| it.node.id).collect(),
+        _ => fleet.list(LEASED).await?.handles.into_iter().map(|it| it.node.id).collect(),
     };
     names.sort();
     names.dedup();

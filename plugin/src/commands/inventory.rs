@@ -12,7 +12,7 @@ use crate::access::{
     ssh::{self, NodeSecret},
 };
 use crate::cluster::Flags;
-use crate::nodes::{Fleet, Handle, cache, find_all};
+use crate::nodes::{Fleet, Handle, LEASED, cache, find_all};
 use crate::output;
 
 /// Print an Ansible inventory of nodes, with a group for each label
@@ -132,7 +132,7 @@ fn describe(handle: &Handle, variables: &mut Value) {
 
 async fn own_nodes(flags: &Flags) -> Result<Vec<Handle>> {
     let mut own = Vec::new();
-    for handle in Fleet::open(flags, None).await?.list(&format!("{}=true", keys::LEASED)).await?.handles {
+    for handle in Fleet::open(flags, None).await?.list(LEASED).await?.handles {
         if matches!(handle.node.state(), State::InUse | State::Hold) && handle.is_callers().await? {
             own.push(handle);
         }

@@ -5,13 +5,13 @@ use clap::builder::PossibleValuesParser;
 use futures::{StreamExt, TryStreamExt, stream};
 use nodepool::api::Kind;
 use nodepool::node::State;
-use nodepool::raw::{Json, keys, to_value};
+use nodepool::raw::{Json, to_value};
 use nodepool::values::Quantity;
 use serde_json::Value;
 
 use crate::cluster::{Answer, ApiError, Flags, Update, key_value};
 use crate::console;
-use crate::nodes::{Fleet, Handle, Source, cache};
+use crate::nodes::{Fleet, Handle, LEASED, Source, cache};
 use crate::output::{Format, JsonPath, Output, Printer};
 use crate::record::{self, NodeRecord};
 
@@ -72,9 +72,8 @@ impl Args {
         if self.detail {
             self.output.format = Some(Format::Wide);
         }
-        let ours = format!("{}=true", keys::LEASED);
-        let selector =
-            self.selector.as_ref().filter(|it| !it.is_empty()).map_or(ours.clone(), |more| format!("{ours},{more}"));
+        let more = self.selector.as_ref().filter(|it| !it.is_empty());
+        let selector = more.map_or(LEASED.into(), |more| format!("{LEASED},{more}"));
         let listing = Fleet::open(flags, self.pool.as_deref()).await?.list(&selector).await?;
         if flags.is_spread()
             && let Err(error) = cache::remember(&listing.handles)

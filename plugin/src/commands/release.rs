@@ -9,7 +9,7 @@ use crate::access::entrance;
 use crate::cluster::{Flags, key_value};
 use crate::console;
 use crate::exit::{DENIED, Exit, TIMED_OUT};
-use crate::nodes::{CONCURRENCY, Finder, Fleet, Handle, Source, concurrently};
+use crate::nodes::{CONCURRENCY, Finder, Fleet, Handle, LEASED, Source, concurrently};
 
 /// Give nodes back; one that is gone already is no error
 #[derive(clap::Args)]
@@ -96,7 +96,7 @@ impl Args {
     async fn matching(&self, flags: &Flags) -> Result<Vec<Handle>> {
         let fleet = Fleet::open(flags, self.pool.as_deref()).await?;
         let mut handles = Vec::new();
-        for handle in fleet.list_from(Source::of_every_kind, &format!("{}=true", keys::LEASED)).await?.handles {
+        for handle in fleet.list_from(Source::of_every_kind, LEASED).await?.handles {
             if handle.has(&self.tag, self.request_id.as_deref())
                 && ((self.force && !self.all) || handle.is_callers().await?)
             {

@@ -74,7 +74,7 @@ pub fn records(handles: &[Handle]) -> Vec<RequestRecord<'_>> {
 }
 
 fn record(mut handles: Vec<&Handle>) -> RequestRecord<'_> {
-    handles.sort_by_key(|it| it.node.ticket.as_ref().map(|ticket| ticket.index));
+    handles.sort_by_key(|it| it.node.index());
     let (first, nodes) = (handles[0], || handles.iter().copied().map(|it| &it.node));
     let (ticket, waiting) = (first.node.ticket.as_ref(), nodes().find_map(|node| node.waiting.as_ref()));
     RequestRecord {

@@ -3,11 +3,10 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail, ensure};
-use futures::{StreamExt, TryStreamExt, stream};
 use nodepool::node::Tenure;
 use nodepool::values::names;
 
-use super::{CONCURRENCY, Fleet, Handle, Source, cache, concurrently, no_access};
+use super::{Fleet, Handle, Source, cache, concurrently, no_access, try_concurrently};
 use crate::cluster::{Flags, kubeconfig};
 
 /// One node, as a command's argument.
@@ -35,7 +34,7 @@ pub async fn find(flags: &Flags, id: &str) -> Result<Handle> {
 
 pub async fn find_all(flags: &Flags, ids: &[String]) -> Result<Vec<Handle>> {
     let finder = Finder::open(flags, ids).await?;
-    stream::iter(ids).map(|id| finder.require(id)).buffered(CONCURRENCY).try_collect().await
+    try_concurrently(ids.iter().map(|id| finder.require(id))).await
 }
 
 impl Finder {
@@ -102,9 +101,7 @@ fn the_one(id: &str, mut found: Vec<Handle>) -> Result<Handle> {
 
 /// An ID that the plugin or the keeper made begins with its label, which spares asking every pool for every kind.
 fn could_have_named(source: &Source, id: &str) -> bool {
-    let stem = |id: &str| id.rsplit_once('-').map(|(stem, _)| stem.to_owned());
-    let mut labels = source.pool.spec.labels.iter().filter(|label| label.node_type().kind() == source.kind);
-    labels.any(|label| stem(&names::node_id(&label.name, 0)) == stem(id))
+    source.pool.spec.labels.iter().any(|it| it.node_type().kind() == source.kind && names::is_id_of(id, &it.name))
 }
 
 fn is_id(text: &str) -> bool {

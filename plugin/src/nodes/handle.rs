@@ -83,7 +83,7 @@ impl Handle {
             all.extend(source.list(&format!("{}={}", keys::REQUEST, ticket.key)).await?);
         }
         all.retain(|it| it.node.holder() == self.node.holder() && !it.node.deleting && it.node.replaced_by.is_none());
-        all.sort_by_key(|it| it.node.ticket.as_ref().map(|ticket| ticket.index));
+        all.sort_by_key(|it| it.node.index());
         Ok(all)
     }
 

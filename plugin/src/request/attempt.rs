@@ -13,7 +13,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use nodepool::api::{Kind, Label};
 use nodepool::node::{FailureKind, HEARTBEAT_EVERY};
-use nodepool::provision::ask::{Ask, request_key};
+use nodepool::provision::ask::{Ask, selector};
 use nodepool::raw::keys;
 use nodepool::values::names;
 use serde_json::{Value, json};
@@ -84,12 +84,8 @@ impl Attempt {
     /// The request's nodes, in the order asked.
     pub fn nodes(&self) -> Vec<Handle> {
         let mut nodes: Vec<_> = self.known.values().filter(|it| verdict::is_current(&it.node)).cloned().collect();
-        nodes.sort_by_key(|it| verdict::index(&it.node));
+        nodes.sort_by_key(|it| it.node.index());
         nodes
-    }
-
-    fn selector(&self) -> String {
-        format!("{}={}", keys::REQUEST, request_key(&self.order.ask.request_id))
     }
 
     pub(super) async fn pursue(&mut self, signals: &mut Signals) -> Result<Result<(), Setback>> {
@@ -122,7 +118,7 @@ impl Attempt {
     }
 
     async fn create_missing(&mut self) -> Answer<()> {
-        let taken: BTreeSet<_> = self.known.values().filter_map(|it| verdict::index(&it.node)).collect();
+        let taken: BTreeSet<_> = self.known.values().filter_map(|it| it.node.index()).collect();
         let heartbeat = (self.order.goal == Goal::Usable).then(|| Timestamp::now().to_string());
         let wanted = (0..).zip(&self.labels).filter(|(index, _)| !taken.contains(index));
         let objects = wanted.filter_map(|(index, label)| {
@@ -193,7 +189,7 @@ impl Attempt {
             let first = versions.min().flatten().filter(|_| is_fresh).map(|version| version.to_string());
             source
                 .cluster
-                .watch(source.url().labelled(self.selector()), first)
+                .watch(source.url().labelled(selector(&self.order.ask.request_id)), first)
                 .map_ok(move |change| (source.clone(), change))
                 .boxed()
         });
@@ -298,7 +294,7 @@ impl Attempt {
                     Some(holder) => holder,
                     None => &source.cluster.whoami().await?.username,
                 };
-                let listed = persistently(async || source.list(&self.selector()).await).await?;
+                let listed = persistently(async || source.list(&selector(&self.order.ask.request_id)).await).await?;
                 left.extend(listed.into_iter().filter(|it| it.node.holder() == Some(holder) && !it.node.deleting));
             }
             let (held, mut free): (Vec<_>, Vec<_>) = left.into_iter().partition(|it| it.node.hold.is_some());

@@ -5,8 +5,7 @@ use std::{fmt, sync::Arc};
 use anyhow::{Result, bail, ensure};
 use futures::future::join_all;
 use nodepool::api::{Label, Pool};
-use nodepool::provision::ask::request_key;
-use nodepool::raw::keys;
+use nodepool::provision::ask;
 use nodepool::values::names;
 
 use super::{Order, verdict};
@@ -122,7 +121,7 @@ async fn adopt(fleet: &Fleet, candidates: &mut Vec<Candidate>, order: &Order) ->
 }
 
 async fn earlier_nodes(fleet: &Fleet, request_id: &str) -> Answer<Vec<Handle>> {
-    let selector = format!("{}={}", keys::REQUEST, request_key(request_id));
+    let selector = ask::selector(request_id);
     let list = async |source: Source| {
         let (caller, mut handles) = futures::try_join!(source.cluster.whoami(), source.list(&selector))?;
         handles.retain(|it| !it.node.deleting && it.node.holder() == Some(&caller.username));

@@ -34,10 +34,6 @@ pub fn is_served(node: &Node) -> bool {
     matches!(node.state(), State::InUse | State::Hold)
 }
 
-pub fn index(node: &Node) -> Option<u32> {
-    node.ticket.as_ref().map(|ticket| ticket.index)
-}
-
 pub fn judge(nodes: &[&Node], size: u32, goal: Goal) -> Verdict {
     let current: Vec<_> = nodes.iter().filter(|node| is_current(node)).collect();
     if let Some((node, failure)) = current.iter().find_map(|node| Some((node, node.failure.as_ref()?))) {
@@ -49,7 +45,7 @@ pub fn judge(nodes: &[&Node], size: u32, goal: Goal) -> Verdict {
     }
     let (mut present, mut serving) = (vec![false; size as usize], vec![0; size as usize]);
     for node in nodes.iter().filter(|node| !node.deleting) {
-        if let Some(at) = index(node).filter(|at| *at < size).map(|at| at as usize) {
+        if let Some(at) = node.index().filter(|at| *at < size).map(|at| at as usize) {
             present[at] = true;
             serving[at] += u32::from(is_current(node));
         }

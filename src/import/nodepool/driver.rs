@@ -1,12 +1,14 @@
 //! The drivers of Nodepool that run on Kubernetes.
 
 use serde_json::Value;
+use strum::VariantNames;
 
 use crate::import::entry::Entry;
 use crate::raw::Json;
 use crate::values::names::suggestion;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
 pub enum Driver {
     /// A namespace for each node.
     Kubernetes,
@@ -18,19 +20,9 @@ pub enum Driver {
     OpenshiftVms,
 }
 
-const OURS: [(&str, Driver); 4] = [
-    ("kubernetes", Driver::Kubernetes),
-    ("openshift", Driver::Openshift),
-    ("openshiftpods", Driver::OpenshiftPods),
-    ("openshiftvms", Driver::OpenshiftVms),
-];
 const OTHERS: [&str; 8] = ["openstack", "aws", "azure", "gce", "ibmvpc", "static", "metastatic", "fake"];
 
 impl Driver {
-    pub fn named(name: &str) -> Option<Self> {
-        OURS.iter().find(|(known, _)| *known == name).map(|(_, driver)| *driver)
-    }
-
     /// The provider's driver, or a finding that says why it has none of these.
     pub fn of(name: &str, provider: &Entry) -> Option<Self> {
         let skipped = |driver: &str| format!("provider {name:?} is skipped: {driver} does not run on Kubernetes");
@@ -46,8 +38,8 @@ impl Driver {
             entry.note(skipped(&format!("the driver {driver}")));
             return None;
         }
-        Self::named(driver).or_else(|| {
-            let known = OURS.iter().map(|(name, _)| *name).chain(OTHERS);
+        driver.parse().ok().or_else(|| {
+            let known = Self::VARIANTS.iter().copied().chain(OTHERS);
             entry.refuse(format!("unknown driver {driver:?}{}", suggestion(driver, known)))
         })
     }

@@ -19,7 +19,7 @@ pub struct Names<'a>(HashMap<String, Vec<(&'a str, &'a str)>>);
 impl<'a> Names<'a> {
     pub fn assign(providers: &[(&'a str, Entry<'a>)]) -> Self {
         let mut claims = HashMap::<_, Vec<_>>::new();
-        for (provider, entry) in providers.iter().filter(|(_, e)| Driver::named(e.value["driver"].text()).is_some()) {
+        for (provider, entry) in providers.iter().filter(|(_, e)| e.value["driver"].text().parse::<Driver>().is_ok()) {
             for pool in entry.value["pools"].items().iter().map(|pool| pool["name"].text()) {
                 claims.entry(plain(provider, pool)).or_default().push((*provider, pool));
             }

@@ -114,7 +114,7 @@ fn assemble<'a>(
     others: Vec<PlannedNode<'a>>,
     size: u32,
 ) -> Option<Request<'a>> {
-    let index = |planned: &PlannedNode| planned.node.ticket.as_ref().map_or(0, |ticket| ticket.index);
+    let index = |planned: &PlannedNode| planned.node.index().unwrap_or(0);
     let (released, others): (Vec<_>, Vec<_>) = others.into_iter().partition(|planned| planned.node.deleting);
     let failure = others.iter().find_map(|planned| planned.node.failure.as_deref());
     let mut served: Vec<_> = others.into_iter().filter(|planned| !planned.node.gated).collect();

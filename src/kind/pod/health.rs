@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::main_container;
 use crate::node::Health;
-use crate::raw::Json;
+use crate::raw::{Json, Meta};
 use crate::values::Span;
 
 /// Reasons for waiting that time will not mend, and whether another pod would meet them too.
@@ -65,8 +65,7 @@ pub fn of(pod: &Value) -> Health {
         let cause = status["reason"].some_text().map(|_| explain(status)).or_else(|| exit(worst?));
         return Health::Finished(cause.unwrap_or_else(|| "the pod ended".into()));
     }
-    let condition = |name: &str| status["conditions"].items().iter().find(|condition| condition["type"] == name);
-    if condition("Ready").is_some_and(|ready| ready["status"] == "True") {
+    if pod.condition("Ready")["status"] == "True" {
         return Health::Ready;
     }
     for waiting in containers().map(|container| &container["state"]["waiting"]) {
@@ -83,8 +82,8 @@ pub fn of(pod: &Value) -> Health {
     if let Some(cause) = main.filter(|_| pod["spec"]["restartPolicy"] == "Never").and_then(exit) {
         return Health::Stuck { cause, permanent: false };
     }
-    Health::Starting(match condition("PodScheduled") {
-        Some(scheduled) if scheduled["reason"] == "Unschedulable" => explain(scheduled),
+    Health::Starting(match pod.condition("PodScheduled") {
+        scheduled if scheduled["reason"] == "Unschedulable" => explain(scheduled),
         _ if status["phase"] == "Running" => "waiting for the readiness probe".into(),
         _ if pod["spec"]["nodeName"].is_string() => "starting containers".into(),
         _ => "waiting for the scheduler".into(),

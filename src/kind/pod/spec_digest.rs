@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::inject::is_token;
-use crate::raw::{Json, to_text};
+use crate::raw::{Json, Meta, to_text};
 use crate::values::names;
 
 /// A shorter name could occur in the spec by chance. Every generated one is as long.
@@ -14,7 +14,7 @@ pub fn of(pod: &Value) -> String {
     let spec = &pod["spec"];
     let kept: Vec<_> = spec.entries().filter(|(key, _)| !["nodeName", "schedulingGates"].contains(key)).collect();
     // Injectors write the pod's name into their sidecars' variables.
-    let own_name = Some(pod["metadata"]["name"].text()).filter(|name| name.len() >= DISTINCTIVE_NAME);
+    let own_name = Some(pod.name()).filter(|name| name.len() >= DISTINCTIVE_NAME);
     let tokens = spec["volumes"].items().iter().filter(|volume| is_token(volume)).map(|volume| volume["name"].text());
     names::digest(&own_name.into_iter().chain(tokens.take(1)).fold(to_text(&kept), |text, name| text.replace(name, "")))
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
 use crate::kind::pod::explain;
-use crate::raw::Json;
+use crate::raw::{Json, Meta};
 
 /// The fields of a DataVolume's spec that name something to clone.
 const CLONE_SOURCES: [&str; 3] = ["/spec/sourceRef", "/spec/source/snapshot", "/spec/source/pvc"];
@@ -36,7 +36,7 @@ pub fn clones_from(vm: &Value, namespace: &str) -> bool {
 
 /// Why CDI cannot fill a DataVolume, if it cannot. Its VM shows no more than that it waits, or that there is an error.
 pub fn problem(volume: &Value) -> Option<String> {
-    let name = volume["metadata"]["name"].text();
+    let name = volume.name();
     volume["status"]["conditions"].items().iter().filter(|it| it["status"] == "False").find_map(|condition| {
         let way_out = match (condition["type"].text(), condition["reason"].text()) {
             ("Bound", "ErrClaimNotValid") => "; check the disk's storageClass, and give it an accessMode",

@@ -6,7 +6,7 @@
 use serde_json::{Value, json};
 
 use crate::node::Node;
-use crate::raw::{Json, keys};
+use crate::raw::{Json, Meta, keys};
 
 const MANUAL: &str = "Manual";
 
@@ -32,8 +32,7 @@ fn manual_stop(vm: &Value) -> Option<&str> {
     if strategy(vm) != MANUAL || vm.label(keys::LEASED).is_some() || has_guest {
         return None;
     }
-    let ready = status["conditions"].items().iter().find(|condition| condition["type"] == "Ready");
-    let since = ready.and_then(|ready| ready["lastTransitionTime"].some_text()).unwrap_or("new");
+    let since = vm.condition("Ready")["lastTransitionTime"].some_text().unwrap_or("new");
     (vm.annotation(keys::OPENED_AFTER) != Some(since)).then_some(since)
 }
 

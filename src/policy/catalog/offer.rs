@@ -6,7 +6,7 @@ use super::Catalog;
 use crate::api::{Label, NodeType, Pool, Resources};
 use crate::kind::{pod, vm};
 use crate::policy::rules::{self, Grants};
-use crate::raw::{Json, to_text};
+use crate::raw::{Meta, to_text};
 use crate::values::{Amounts, NODES, Quantity, names};
 
 /// A label, with all that follows from it in its pool.
@@ -78,8 +78,7 @@ impl Offer {
     fn vm_charge(&self, catalog: &Catalog, sample: usize) -> Result<Amounts, String> {
         let Some(sample) = self.samples.get(sample) else { return Ok(Amounts::default()) };
         let mut charge = vm::size(&sample["spec"]["template"]["spec"]);
-        charge
-            .add(&catalog.instancetype_size(sample["metadata"]["namespace"].text(), &sample["spec"]["instancetype"])?);
+        charge.add(&catalog.instancetype_size(sample.namespace(), &sample["spec"]["instancetype"])?);
         Ok(charge)
     }
 }

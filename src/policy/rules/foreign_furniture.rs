@@ -6,15 +6,14 @@ use serde_json::Value;
 
 use crate::api::Kind;
 use crate::policy::rules::{Violations, Workload};
-use crate::raw::Json;
+use crate::raw::{Json, Meta};
 
 pub fn check(workload: &Workload, found: &mut Violations) {
     if workload.sandboxed {
         return;
     }
     // Only a VM needs its own: a pod's ServiceAccount is for reaching it from outside.
-    let own = (workload.leased && workload.kind == Kind::Vm)
-        .then(|| Kind::Vm.dependent_name(workload.object["metadata"]["name"].text()));
+    let own = (workload.leased && workload.kind == Kind::Vm).then(|| Kind::Vm.dependent_name(workload.object.name()));
     let is_foreign = |name: &str| {
         Kind::ALL.iter().any(|kind| name.starts_with(kind.dependent_prefix()))
             && name.split('.').next() != own.as_deref()

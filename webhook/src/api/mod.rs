@@ -15,7 +15,7 @@ use kube::{
 };
 use nodepool::api::Kind;
 use nodepool::node::Node;
-use nodepool::raw::{Json, Object, object, to_text, to_value};
+use nodepool::raw::{Json, Meta, Object, object, to_text, to_value};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use transport::{WATCH_SECONDS, send};
@@ -108,8 +108,7 @@ impl Api {
 
     /// The object that a manifest names.
     pub fn at(&self, manifest: &Value) -> Remote<'_> {
-        let [namespace, name] = ["namespace", "name"].map(|field| manifest["metadata"][field].text());
-        self.object(manifest["apiVersion"].text(), manifest["kind"].text(), namespace, name)
+        self.object(manifest["apiVersion"].text(), manifest["kind"].text(), manifest.namespace(), manifest.name())
     }
 
     /// Reads an object as its own type, if it exists.
@@ -237,11 +236,6 @@ impl Remote<'_> {
         send(self.client, self.collection.create_subresource("eviction", &self.name, &post_params(false), body.into()))
             .await
     }
-}
-
-/// Whether nobody has asked for a stored object's deletion.
-pub fn is_live(object: &Value) -> bool {
-    object["metadata"]["deletionTimestamp"].is_null()
 }
 
 /// A Secret with entries of text.

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use kube::core::ApiResource;
 use nodepool::api::{Kind, Pool, PoolQuota};
 use nodepool::kind::vm;
-use nodepool::raw::{Json, keys, object};
+use nodepool::raw::{Meta, keys, object};
 use nodepool::state::{Index, Namespace};
 use serde_json::Value;
 use tracing::warn;
@@ -33,7 +33,7 @@ pub type Key = (String, String);
 
 /// The key of an object.
 pub fn key(object: &Value) -> Key {
-    (object["metadata"]["namespace"].text().to_owned(), object["metadata"]["name"].text().to_owned())
+    (object.namespace().to_owned(), object.name().to_owned())
 }
 
 impl Source {
@@ -57,7 +57,7 @@ impl Source {
 
     /// Stores an object, and returns whether it matters. One that cannot be read leaves its last good version in force.
     pub fn apply(self, index: &mut Index, object: &Value) -> bool {
-        let name = object["metadata"]["name"].text();
+        let name = object.name();
         let read = match self {
             Self::Workloads(kind) => return index.apply(kind, object, Timestamp::now()),
             Self::Pools => Pool::read(object).map(|pool| index.edit_catalog(|catalog| catalog.put_pool(pool))),

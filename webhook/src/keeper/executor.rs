@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 use jiff::Timestamp;
 use nodepool::keeper::{self, Action, Chore, Outcome, Step};
 use nodepool::node::{Node, Tenure};
-use nodepool::policy::{Catalog, Offer, Policy};
+use nodepool::policy::{Catalog, Offer, Policy, labels_of};
 use nodepool::provision::{
     access::{self, Grant},
     ask,
@@ -116,6 +116,14 @@ impl Executor {
         let found = self.catalog.pool(pool).and_then(|policy| Some((policy.pool.namespace(), policy.offer(label)?)));
         let Some((namespace, offer)) = found else { return Ok(()) };
         self.api.create(&ask::bare(&offer.label, namespace, id)).await.map(drop)
+    }
+
+    /// The patch that gives a node's holder the dynamic labels that were made for nobody, if its label has any.
+    pub fn relabelling(&self, node: &Node) -> Option<Value> {
+        let (policy, Offer { label, .. }) = self.offer(node).ok()?;
+        let current = labels_of(&self.catalog, &policy.pool, label, node);
+        let labels: Value = label.dynamic_labels.keys().map(|key| (key, current.get(key).cloned())).collect();
+        (!labels.is_blank()).then(|| json!({"metadata": {"labels": labels}}))
     }
 
     /// The pool and the label of a node.

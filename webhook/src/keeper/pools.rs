@@ -9,8 +9,8 @@ use nodepool::api::{Enforcement, Kind, Pool, PoolQuotaStatus, Subject};
 use nodepool::keeper::PoolStep;
 use nodepool::node::{Node, Tenure};
 use nodepool::policy::{Offer, Policy};
-use nodepool::provision::{access, pool_namespace};
-use nodepool::raw::{Json, keys, to_value};
+use nodepool::provision::{access, ask, pool_namespace};
+use nodepool::raw::{Json, Meta, keys, to_value};
 use nodepool::values::Amounts;
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -19,7 +19,7 @@ use super::{
     executor::{Executor, once_bound, set_finalizer},
     kinds,
 };
-use crate::api::{Error, Remote, Result, Tolerate, is_live};
+use crate::api::{Error, Remote, Result, Tolerate};
 
 /// Time for every API server to see that the webhook is off, and for the last pod that it gated to be stored.
 const SETTLE: Duration = Duration::from_secs(1);
@@ -52,7 +52,8 @@ impl Executor {
 
     async fn set_up(&self, policy: &Policy) -> Result {
         let (api, pool, name) = (&self.api, &policy.pool, policy.pool.namespace());
-        let Some(stored) = self.remote("Pool", pool.name()).find(pool.uid()).await?.filter(is_live) else {
+        let Some(stored) = self.remote("Pool", pool.name()).find(pool.uid()).await?.filter(|it| !it.is_deleting())
+        else {
             return Ok(());
         };
         if let Some(other) = self.catalog.pool_in(name).map(|it| it.pool.name()).filter(|it| *it != pool.name()) {
@@ -90,7 +91,7 @@ impl Executor {
         };
         let offered = [found.label(keys::ADOPT), found.annotation(keys::ADOPT)].contains(&Some("true"));
         let refusal = match found.label(keys::POOL) {
-            _ if !is_live(&found) => "is terminating; it will be made anew once it is gone".to_owned(),
+            _ if found.is_deleting() => "is terminating; it will be made anew once it is gone".to_owned(),
             _ if found.label(keys::SANDBOX).is_some() => "belongs to a node; choose another".into(),
             Some(owner) if owner == pool.name() => return Ok(found),
             Some(owner) if self.catalog.pool(owner).is_some() => format!("belongs to pool {owner:?}; choose another"),
@@ -107,16 +108,9 @@ impl Executor {
         Err(Error::Hopeless(format!("the namespace {name} {refusal}")))
     }
 
-    /// Returns once the API server sends this namespace's pods to us. A pod that names no label of ours and no image
-    /// comes back with our answer if it does, whatever other policies the cluster has.
+    /// Returns once the API server sends this namespace's pods to us.
     async fn await_webhook(&self, pool: &Pool) -> Result {
-        let probe = json!({
-            "apiVersion": "v1",
-            "kind": "Pod",
-            "metadata": {"name": "nodepool-probe", "namespace": pool.namespace(), "labels": {keys::LABEL: "nodepool.probe"}},
-            "spec": {"containers": [{"name": "probe"}]},
-        });
-        let mut last = String::new();
+        let (probe, mut last) = (ask::probe(pool.namespace()), String::new());
         for millis in [0, 10, 30, 100, 300, 1000] {
             sleep(Duration::from_millis(millis)).await;
             let refusal = self.api.dry_run(&probe).await.err();
@@ -170,7 +164,7 @@ impl Executor {
     }
 
     async fn finish(&self, pool: &Pool) -> Result {
-        if let Some(namespace) = self.namespace_to_return(pool).await?.filter(is_live) {
+        if let Some(namespace) = self.namespace_to_return(pool).await?.filter(|it| !it.is_deleting()) {
             let remote = self.api.at(&namespace);
             if namespace.label(keys::POOL).is_some() {
                 remote.merge(&json!({"metadata": {"labels": {keys::POOL: null}}})).await?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::apis::meta::v1::Time};
-use nodepool::keeper::{Action, Chore, Event, Outcome, PoolStep, Step, Why};
+use nodepool::keeper::{Action, Event, Outcome, Step, Why};
 use nodepool::node::{FailureKind, Node};
 use nodepool::provision::access;
 use nodepool::state::Entry;
@@ -36,11 +36,8 @@ impl Executor {
             self.count(entry, step);
             if let Some(event) = step.event(&entry.node) {
                 info!(namespace = entry.node.namespace, node = entry.node.id, "{}", event.reason);
-                self.post(
-                    Arc::clone(entry),
-                    event,
-                    if let Step::Delete(why) = step { Some(why.action()) } else { None },
-                );
+                let action = if let Step::Delete(why) = step { Some(why.action()) } else { None };
+                self.post(Arc::clone(entry), event, action);
             }
         }
     }
@@ -109,30 +106,13 @@ fn manifest(node: &Node, event: Event, action: Option<&str>, now: Timestamp) -> 
 
 /// An action's name in the log.
 fn name(action: &Action) -> String {
-    let (verb, entry) = match action {
-        Action::Write(entry, Step::Fence) => ("Fence", entry),
-        Action::Write(entry, Step::Open) => ("Open", entry),
-        Action::Write(entry, Step::Replace(_)) => ("Replace", entry),
-        Action::Write(entry, Step::Unreplace) => ("Unreplace", entry),
-        Action::Write(entry, Step::Claim(_)) => ("Claim", entry),
-        Action::Write(entry, Step::Grow) => ("Grow", entry),
-        Action::Write(entry, Step::Wait(_)) => ("Wait", entry),
-        Action::Write(entry, Step::MarkReady) => ("MarkReady", entry),
-        Action::Write(entry, Step::MarkHeld) => ("MarkHeld", entry),
-        Action::Write(entry, Step::Fail(_)) => ("Fail", entry),
-        Action::Write(entry, Step::Report(_)) => ("Report", entry),
-        Action::Write(entry, Step::Delete(_)) => ("Delete", entry),
-        Action::Chore(entry, Chore::Furnish) => ("Furnish", entry),
-        Action::Chore(entry, Chore::Tend) => ("Tend", entry),
-        Action::Chore(entry, Chore::Dismantle) => ("Dismantle", entry),
-        Action::Chore(entry, Chore::CheckMounts) => ("CheckMounts", entry),
-        Action::Stock { pool, label, .. } => return format!("Stock {pool}/{label}"),
-        Action::Pool(name, PoolStep::SetUp) => return format!("SetUp pool {name}"),
-        Action::Pool(name, PoolStep::Withdraw) => return format!("Withdraw pool {name}"),
-        Action::Pool(name, PoolStep::Finish) => return format!("Finish pool {name}"),
-        Action::Pool(name, PoolStep::Status(_)) => return format!("Status pool {name}"),
-        Action::QuotaStatus(name, _) => return format!("Status quota {name}"),
-        Action::Sweep(namespace) => return format!("Sweep {namespace}"),
-    };
-    format!("{verb} {}/{}", entry.node.namespace, entry.node.id)
+    let on = |verb: &str, entry: &Entry| format!("{verb} {}/{}", entry.node.namespace, entry.node.id);
+    match action {
+        Action::Write(entry, step) => on(step.into(), entry),
+        Action::Chore(entry, chore) => on(chore.into(), entry),
+        Action::Stock { pool, label, .. } => format!("Stock {pool}/{label}"),
+        Action::Pool(name, step) => format!("{} pool {name}", <&str>::from(step)),
+        Action::QuotaStatus(name, _) => format!("Status quota {name}"),
+        Action::Sweep(namespace) => format!("Sweep {namespace}"),
+    }
 }

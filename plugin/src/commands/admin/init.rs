@@ -1,7 +1,8 @@
 use anyhow::{Context, Result, ensure};
 use nodepool::api::Subject;
 use nodepool::documents;
-use nodepool::raw::to_text;
+use nodepool::import::subject;
+use nodepool::raw::{Json, to_text, to_value};
 use nodepool::values::names;
 use serde_json::Value;
 
@@ -22,8 +23,8 @@ pub struct Args {
     #[arg(long, default_value = "debian:12")]
     image: String,
     /// Who may use it: user:NAME, or group:NAME or just NAME for a group
-    #[arg(long, value_name = "WHO", value_delimiter = ',', default_value = "group:developers")]
-    users: Vec<String>,
+    #[arg(long, value_name = "WHO", value_delimiter = ',', default_value = "group:developers", value_parser = subject)]
+    users: Vec<Subject>,
 }
 
 impl Args {
@@ -38,21 +39,10 @@ impl Args {
             "{:?} cannot name a namespace; use lower-case letters, digits and dashes",
             self.name
         );
-        let user = |who: &String| {
-            let subject = match who.strip_prefix("user:") {
-                None if !who.starts_with("system:serviceaccount:") => {
-                    Subject::group(who.strip_prefix("group:").unwrap_or(who))
-                }
-                name => Subject::user(name.unwrap_or(who)),
-            };
-            let namespace =
-                Some(&subject.namespace).filter(|it| !it.is_empty()).map(|it| format!(", namespace: {}", to_text(it)));
-            format!(
-                "  - {{kind: {:?}, name: {}{}}}\n",
-                subject.kind,
-                to_text(&subject.name),
-                namespace.unwrap_or_default()
-            )
+        let user = |who: &Subject| {
+            let namespace = Some(&who.namespace).filter(|it| !it.is_empty());
+            let namespace = namespace.map(|it| format!(", namespace: {}", to_text(it))).unwrap_or_default();
+            format!("  - {{kind: {}, name: {}{namespace}}}\n", to_value(&who.kind).text(), to_text(&who.name))
         };
         Ok(STARTER
             .replacen("  name: ci\n", &format!("  name: {}\n", to_text(&self.name)), 1)
@@ -74,7 +64,8 @@ mod tests {
 
     #[test]
     fn every_flag_reaches_the_pool() {
-        let users = ["user:a, b", "system:authenticated", "system:serviceaccount:ci:runner"].map(String::from).into();
+        let users = ["user:a, b", "system:authenticated", "system:serviceaccount:ci:runner"];
+        let users = users.map(|who| subject(who).unwrap()).into();
         let text = Args { name: "123".into(), image: "x: y".into(), users }.text().unwrap();
         let pool = Pool::parse(&documents::read("pool", text.as_bytes()).unwrap()[0].value).unwrap();
         assert_eq!(pool.name(), "123");

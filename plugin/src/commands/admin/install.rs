@@ -3,7 +3,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use nodepool::api::{Pool, PoolSpec, Subject};
 use nodepool::documents;
-use nodepool::raw::{Json, keys, to_value};
+use nodepool::raw::{Json, Meta, to_value};
 use nodepool::values::{Span, names};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
@@ -74,8 +74,8 @@ impl Args {
         }
         for object in &objects {
             // Applying to what an uninstall is still removing would succeed, and be lost.
-            while manifests::is_deleting(&apply(&cluster, object).await?) {
-                let name = manifests::name(object);
+            while apply(&cluster, object).await?.is_deleting() {
+                let name = object.name();
                 ensure!(
                     Instant::now() < deadline,
                     "{name} is still being deleted; finish `kubectl nodepool uninstall` first"
@@ -155,14 +155,13 @@ async fn rolled_out(cluster: &Cluster) -> Result<()> {
 /// A dry run goes through the CRD, the webhook's Service and its certificate.
 pub async fn serves(cluster: &Cluster) -> Result<()> {
     let probe = Pool::new(&names::node_id("probe", rand::random()), PoolSpec::default()).manifest();
-    cluster.create(&Url::of(keys::API_VERSION, "Pool", None).with("dryRun", "All"), &probe).await?;
-    Ok(())
+    Ok(cluster.dry_run(&probe).await.map(drop)?)
 }
 
 async fn create_example(cluster: &Cluster, deadline: Instant) -> Result<()> {
     let mut pool = init::starter()?;
     let url = Url::object(&pool);
-    let name = pool["metadata"]["name"].text().to_owned();
+    let name = pool.name().to_owned();
     if cluster.get(&url).await.is_ok() {
         return console::line(format!("pool {name:?} exists already, and is left as it is"));
     }

@@ -45,14 +45,6 @@ pub fn namespaces() -> Url {
     Url::of("v1", "Namespace", None)
 }
 
-pub fn name(object: &Value) -> &str {
-    object["metadata"]["name"].text()
-}
-
-pub fn is_deleting(object: &Value) -> bool {
-    !object["metadata"]["deletionTimestamp"].is_null()
-}
-
 /// The Helm release that manages the object, if one does.
 pub fn helm_release(object: &Value) -> Option<&str> {
     object.annotation("meta.helm.sh/release-name")

@@ -1,17 +1,17 @@
 //! The webhook's pods, and what they say of themselves.
 
 use http_body_util::BodyExt;
-use nodepool::raw::Json;
+use nodepool::raw::{Json, Meta};
 use serde_json::Value;
 
-use super::manifests::{NAMESPACE, WEBHOOK, is_deleting, name};
+use super::manifests::{NAMESPACE, WEBHOOK};
 use crate::cluster::{Answer, Cluster, Url};
 
 /// Those that are not on their way out.
 pub async fn list(cluster: &Cluster) -> Answer<Vec<Value>> {
     let mut pods =
         cluster.list(&Url::core("Pod", NAMESPACE).labelled(format!("app.kubernetes.io/name={WEBHOOK}"))).await?;
-    pods.retain(|pod| !is_deleting(pod));
+    pods.retain(|pod| !pod.is_deleting());
     Ok(pods)
 }
 
@@ -22,8 +22,7 @@ pub struct Refused(String);
 
 /// What a Deployment's `ReplicaFailure` condition says, if it has one.
 pub fn refusal(deployment: &Value) -> Option<Refused> {
-    let mut conditions = deployment["status"]["conditions"].items().iter();
-    let failure = conditions.find(|it| it["type"] == "ReplicaFailure" && it["status"] == "True")?;
+    let failure = Some(deployment.condition("ReplicaFailure")).filter(|it| it["status"] == "True")?;
     // Each try names another pod, which would make the same cause look new.
     let message = failure["message"].text();
     Some(Refused(message.split_once("is forbidden: ").map_or(message, |(_, cause)| cause).to_owned()))
@@ -31,15 +30,14 @@ pub fn refusal(deployment: &Value) -> Option<Refused> {
 
 /// Why a replica does not serve, if it does not.
 pub fn obstacle(pod: &Value) -> Option<String> {
-    let condition = |kind: &str| pod["status"]["conditions"].items().iter().find(|it| it["type"] == kind);
-    if condition("Ready").is_some_and(|ready| ready["status"] == "True") {
+    if pod.condition("Ready")["status"] == "True" {
         return None;
     }
     let waiting = &pod["status"]["containerStatuses"][0]["state"]["waiting"];
-    let unscheduled = condition("PodScheduled").and_then(|it| it["message"].some_text());
+    let unscheduled = pod.condition("PodScheduled")["message"].some_text();
     let why = [unscheduled, waiting["reason"].some_text(), waiting["message"].some_text()];
     let why: Vec<_> = std::iter::once("is not ready").chain(why.into_iter().flatten()).collect();
-    Some(format!("{} {}", name(pod), why.join(": ")))
+    Some(format!("{} {}", pod.name(), why.join(": ")))
 }
 
 /// A replica's metrics, read through the API server.
@@ -49,7 +47,7 @@ impl Scrape {
     pub async fn of(cluster: &Cluster, pod: &Value) -> anyhow::Result<Self> {
         let ports = pod["spec"]["containers"].items().iter().flat_map(|container| container["ports"].items());
         let port = ports.filter(|it| it["name"] == "metrics").find_map(|it| it["containerPort"].as_u64());
-        let target = format!("{}:{}", name(pod), port.unwrap_or(8080));
+        let target = format!("{}:{}", pod.name(), port.unwrap_or(8080));
         let url = Url::core("Pod", NAMESPACE).join(&target).join("proxy").join("metrics");
         let body = cluster.stream(&url).await?.collect().await?.to_bytes();
         Ok(Self(String::from_utf8_lossy(&body).into_owned()))

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use nodepool::api::Subject;
-use nodepool::raw::{Json, to_value};
+use nodepool::raw::{Json, Meta, to_value};
 use serde_json::Value;
 
-use super::manifests::{RBAC, name};
+use super::manifests::RBAC;
 use crate::cluster::{Cluster, Url};
 use crate::console;
 
@@ -14,7 +14,7 @@ pub const EVERYONE: &str = "system:authenticated";
 const BINDING: &str = "nodepool-viewer";
 
 fn is_binding(object: &Value) -> bool {
-    object["kind"].text().ends_with("RoleBinding") && [BINDING, "nodepool-version"].contains(&name(object))
+    object["kind"].text().ends_with("RoleBinding") && [BINDING, "nodepool-version"].contains(&object.name())
 }
 
 /// Whether this is one of the two bindings, and names [`EVERYONE`].

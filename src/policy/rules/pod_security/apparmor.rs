@@ -10,7 +10,7 @@ pub fn check(workload: &Workload, found: &mut Violations) {
     for part in workload.pod_and_containers() {
         let profile = part.security("appArmorProfile");
         if !profile.is_null() && !matches!(profile["type"].text(), "RuntimeDefault" | "Localhost") {
-            found.unless_granted("", format!("{part}.securityContext.appArmorProfile.type"), MESSAGE);
+            super::refuse(found, "", part, "appArmorProfile.type", MESSAGE);
         }
     }
     for (key, profile) in

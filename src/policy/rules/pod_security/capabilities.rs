@@ -34,7 +34,7 @@ fn refuse_added(workload: &Workload, found: &mut Violations, refused: impl Fn(&s
             container.security("capabilities")["add"].items().iter().map(Json::text).filter(|name| refused(name))
         {
             let message = format!("the capability {name:?} is not allowed; remove it");
-            found.unless_granted(name, format!("{container}.securityContext.capabilities.add"), message);
+            super::refuse(found, name, container, "capabilities.add", &message);
         }
     }
 }

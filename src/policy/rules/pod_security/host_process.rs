@@ -4,10 +4,6 @@ use crate::policy::rules::{Violations, Workload};
 
 pub fn check(workload: &Workload, found: &mut Violations) {
     for part in workload.pod_and_containers().filter(|part| part.security("windowsOptions")["hostProcess"] == true) {
-        found.unless_granted(
-            "",
-            format!("{part}.securityContext.windowsOptions.hostProcess"),
-            "host processes are not allowed; remove the flag",
-        );
+        super::refuse(found, "", part, "windowsOptions.hostProcess", "host processes are not allowed; remove the flag");
     }
 }

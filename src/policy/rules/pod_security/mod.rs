@@ -21,13 +21,17 @@ pub mod volume_types;
 
 use super::{Violations, workload::Part};
 
+/// Reports a field of a `securityContext`, unless the label's own pod has a violation with the same `grant`.
+fn refuse(found: &mut Violations, grant: &str, part: Part, field: &str, message: &str) {
+    found.unless_granted(grant, format!("{part}.securityContext.{field}"), message);
+}
+
 /// Reports a setting that `restricted` wants and a container leaves out. Leaving something out never grants it, except
 /// on a privileged container, where the setting would mean nothing.
 fn missing(found: &mut Violations, container: Part, field: &str, message: &str) {
-    let path = format!("{container}.securityContext.{field}");
     if container.is_privileged() {
-        found.unless_granted("privileged", path, message);
+        refuse(found, "privileged", container, field, message);
     } else {
-        found.deny(path, message);
+        found.deny(format!("{container}.securityContext.{field}"), message);
     }
 }

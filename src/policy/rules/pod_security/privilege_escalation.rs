@@ -9,7 +9,7 @@ pub fn check(workload: &Workload, found: &mut Violations) {
         match container.security(FIELD).as_bool() {
             Some(false) => {}
             Some(true) if !container.is_privileged() => {
-                found.unless_granted("", format!("{container}.securityContext.{FIELD}"), "must be false");
+                super::refuse(found, "", container, FIELD, "must be false");
             }
             _ => super::missing(found, container, FIELD, "must be false"),
         }

@@ -12,10 +12,6 @@ pub fn check(workload: &Workload, found: &mut Violations) {
     for container in
         workload.containers().filter(|container| !matches!(container.security("procMount").text(), "" | "Default"))
     {
-        found.unless_granted(
-            "",
-            format!("{container}.securityContext.procMount"),
-            "an unmasked /proc is not allowed; remove the field",
-        );
+        super::refuse(found, "", container, "procMount", "an unmasked /proc is not allowed; remove the field");
     }
 }

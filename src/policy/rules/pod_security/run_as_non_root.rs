@@ -11,11 +11,11 @@ pub fn check(workload: &Workload, found: &mut Violations) {
         return;
     }
     for part in workload.pod_and_containers().filter(|part| part.security(FIELD) == false) {
-        found.unless_granted("root", format!("{part}.securityContext.{FIELD}"), MESSAGE);
+        super::refuse(found, "root", part, FIELD, MESSAGE);
     }
     for container in workload.containers().filter(|container| workload.effective(*container, FIELD).is_null()) {
         if workload.effective(container, "runAsUser") == 0 {
-            found.unless_granted("root", format!("{container}.securityContext.{FIELD}"), MESSAGE);
+            super::refuse(found, "root", container, FIELD, MESSAGE);
         } else {
             super::missing(found, container, FIELD, MESSAGE);
         }

@@ -8,10 +8,6 @@ pub fn check(workload: &Workload, found: &mut Violations) {
         return;
     }
     for part in workload.pod_and_containers().filter(|part| part.security("runAsUser") == 0) {
-        found.unless_granted(
-            "",
-            format!("{part}.securityContext.runAsUser"),
-            "running as root is not allowed; choose another user",
-        );
+        super::refuse(found, "", part, "runAsUser", "running as root is not allowed; choose another user");
     }
 }

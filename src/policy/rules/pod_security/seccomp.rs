@@ -8,7 +8,7 @@ pub fn check(workload: &Workload, found: &mut Violations) {
         let profile = part.security("seccompProfile");
         if !profile.is_null() && !matches!(profile["type"].text(), "RuntimeDefault" | "Localhost") {
             let message = "running without seccomp is not allowed; use RuntimeDefault";
-            found.unless_granted("", format!("{part}.securityContext.seccompProfile.type"), message);
+            super::refuse(found, "", part, "seccompProfile.type", message);
         }
     }
 }

@@ -11,11 +11,7 @@ pub fn check(workload: &Workload, found: &mut Violations) {
             let value = part.security("seLinuxOptions")[field].text();
             if !(value.is_empty() || field == "type" && TYPES.contains(&value)) {
                 let message = format!("the SELinux {field} {value:?} is not allowed; remove it");
-                found.unless_granted(
-                    &format!("{field}={value}"),
-                    format!("{part}.securityContext.seLinuxOptions.{field}"),
-                    message,
-                );
+                super::refuse(found, &format!("{field}={value}"), part, &format!("seLinuxOptions.{field}"), &message);
             }
         }
     }

@@ -11,9 +11,8 @@ use nodepool::kind::vm::{
     template::{self, SSH_PORT},
 };
 use nodepool::node::{Node, Tenure};
-use nodepool::policy::identity_labels;
 use nodepool::provision::access;
-use nodepool::raw::{Json, keys, to_value};
+use nodepool::raw::{Json, Meta, keys, to_value};
 use serde_json::{Value, json};
 use ssh_key::{LineEnding, PrivateKey, private::Ed25519Keypair};
 
@@ -102,7 +101,7 @@ fn settings<'a>(executor: &'a Executor, node: &Node) -> Option<&'a VmLabel> {
 }
 
 fn named_after(volume: &Value, metadata: &ObjectMeta) -> ObjectMeta {
-    ObjectMeta { name: Some(volume["metadata"]["name"].text().into()), ..metadata.clone() }
+    ObjectMeta { name: Some(volume.name().into()), ..metadata.clone() }
 }
 
 /// Makes the Secrets with which CDI imports `volumes`. They get `metadata`, but for its name.
@@ -120,7 +119,7 @@ pub async fn give_logins(api: &Api, vm: &VmLabel, volumes: &[Value], metadata: &
 /// Why one of a VM's DataVolumes cannot be made. One that cannot be read is taken to be on its way.
 pub async fn disk_problem(api: &Api, vm: &Value) -> Option<String> {
     for name in disks::names(vm) {
-        let volume = api.object(CDI, "DataVolume", vm["metadata"]["namespace"].text(), name).get().await;
+        let volume = api.object(CDI, "DataVolume", vm.namespace(), name).get().await;
         if let Some(problem) = disks::problem(&volume.unwrap_or_default()) {
             return Some(problem);
         }
@@ -138,20 +137,15 @@ async fn give_to_holder(executor: &Executor, node: &Node) -> Result {
     for disk in found.unwrap_or_default()["items"].items() {
         let owner = &disk["metadata"]["ownerReferences"][0];
         if owner["uid"] == node.uid.as_str() && owner["controller"] != true {
-            let disk = api.object(CDI, "DataVolume", &node.namespace, disk["metadata"]["name"].text());
+            let disk = api.object(CDI, "DataVolume", &node.namespace, disk.name());
             disk.merge(&json!({"metadata": {"ownerReferences": null}})).await?;
         }
     }
-    // A warm VM's dynamic labels were made for nobody, and KubeVirt copies labels only to what it creates.
-    let found = executor.offer(node).ok().filter(|(_, offer)| !offer.label.dynamic_labels.is_empty());
-    let Some((policy, offer)) = found else { return Ok(()) };
-    let (user, ticket, tags) = (node.user.as_ref(), node.ticket.as_deref(), node.tags.clone());
-    let current = identity_labels(&executor.catalog, &policy.pool, &offer.label, &node.id, user, ticket, tags);
-    let labels: Value = offer.label.dynamic_labels.keys().map(|key| (key, current.get(key).cloned())).collect();
-    let patch = json!({"metadata": {"labels": labels}});
+    // KubeVirt copies labels only to what it creates.
+    let Some(patch) = executor.relabelling(node) else { return Ok(()) };
     instance(api, node).merge(&patch).await.or_absent()?;
     for pod in launchers(api, node).await?["items"].items() {
-        api.core("Pod", &node.namespace, pod["metadata"]["name"].text()).merge(&patch).await.or_absent()?;
+        api.core("Pod", &node.namespace, pod.name()).merge(&patch).await.or_absent()?;
     }
     Ok(())
 }

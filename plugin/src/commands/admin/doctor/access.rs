@@ -5,7 +5,7 @@ use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use nodepool::api::{Pool, Subject, SubjectKind};
 use nodepool::policy::Offer;
 use nodepool::provision::access;
-use nodepool::raw::{Json, keys};
+use nodepool::raw::{Json, Meta, keys};
 use serde_json::{Value, json};
 
 use super::{
@@ -13,7 +13,7 @@ use super::{
     rights::{administer, may},
 };
 use crate::cluster::{Answer, Cluster, Url};
-use crate::commands::admin::manifests::{NAMESPACE, RBAC, WEBHOOK, name};
+use crate::commands::admin::manifests::{NAMESPACE, RBAC, WEBHOOK};
 use crate::nodes::ClusterPools;
 
 const EVERYONE: [&str; 3] = ["system:authenticated", "system:unauthenticated", "system:serviceaccounts"];
@@ -99,7 +99,7 @@ fn open_privilege(pool: &Pool, report: &mut CheckReport) {
 async fn subjects(cluster: &Cluster, pool: &Pool) -> Answer<Vec<Subject>> {
     let bindings = cluster.list(&Url::of(RBAC, "RoleBinding", Some(pool.namespace()))).await?;
     let standing = [access::KEEPER, access::USERS, access::ADMINS].map(|standing| standing.name);
-    let foreign = bindings.iter().filter(|it| it.label(keys::NODE).is_none() && !standing.contains(&name(it)));
+    let foreign = bindings.iter().filter(|it| it.label(keys::NODE).is_none() && !standing.contains(&it.name()));
     let bound = foreign.flat_map(|binding| binding["subjects"].items());
     let mut subjects = pool.spec.users.clone();
     subjects.extend(bound.filter_map(|subject| serde_json::from_value(subject.clone()).ok()));

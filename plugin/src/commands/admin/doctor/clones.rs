@@ -11,7 +11,7 @@ use super::{
     CheckReport,
     labels::title,
     rights,
-    survey::{Survey, Surveyed},
+    survey::{Survey, Surveyed, edit_command},
 };
 use crate::cluster::{Cluster, Url};
 use crate::commands::admin::manifests::{NAMESPACE, WEBHOOK};
@@ -73,7 +73,7 @@ async fn fault(it: &Surveyed, disk: &Disk) -> Result<Option<(String, String)>> {
         reference["namespace"].some_text().unwrap_or(own).clone_into(&mut namespace);
         let url = Url::of(&format!("{CDI}/v1beta1"), "DataSource", Some(&namespace)).join(name);
         let Some(found) = cluster.get_if_any(&url).await? else {
-            let mend = format!("install CDI and create it, or name another with `{}`", it.edit_command());
+            let mend = format!("install CDI and create it, or name another with `{}`", edit_command(&it.pool));
             return Ok(Some((format!("there is no DataSource {namespace}/{name}"), mend)));
         };
         // One DataSource may point at another, and its status then says where that leads.

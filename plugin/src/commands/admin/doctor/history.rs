@@ -63,9 +63,7 @@ impl History {
 
     /// An Event does not name a label, but a node's ID begins with it.
     fn of_label(&self, label: &str) -> impl Iterator<Item = &Life> {
-        let stem = |id: &str| id.rsplit_once('-').map(|(stem, _)| stem.to_owned());
-        let wanted = stem(&names::node_id(label, 0));
-        self.0.iter().filter(move |(id, _)| stem(id) == wanted).map(|(_, life)| life)
+        self.0.iter().filter(move |(id, _)| names::is_id_of(id, label)).map(|(_, life)| life)
     }
 
     /// The label's warm nodes that the keeper has replaced after `since`, though they had not failed to start.

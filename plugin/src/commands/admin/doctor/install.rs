@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use futures::{StreamExt, TryStreamExt, future::join_all, stream};
+use futures::future::join_all;
 use jiff::Timestamp;
-use nodepool::raw::Json;
+use nodepool::raw::{Json, Meta};
 use nodepool::values::Span;
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
@@ -13,11 +13,11 @@ use tokio::time::{sleep, timeout};
 use super::{CheckReport, LOGS, REINSTALL, Status};
 use crate::cluster::{Answer, Cluster, Url};
 use crate::commands::admin::{
-    manifests::{self, NAMESPACE, VERSION, WEBHOOK, name},
+    manifests::{self, NAMESPACE, VERSION, WEBHOOK},
     replicas::{self, Scrape},
     version,
 };
-use crate::nodes::CONCURRENCY;
+use crate::nodes::try_concurrently;
 
 /// Our own certificates and cert-manager's are by default replaced weeks before this.
 const EXPIRY_NOTICE: Span = Span::hours(7 * 24);
@@ -33,7 +33,7 @@ async fn live(cluster: &Cluster, keep: impl Fn(&str) -> bool) -> Result<Vec<(Val
         let found = cluster.get_if_any(&Url::object(&manifest)).await?;
         Ok((manifest, found))
     };
-    Ok(stream::iter(wanted).map(pair).buffered(CONCURRENCY).try_collect().await?)
+    Ok(try_concurrently(wanted.map(pair)).await?)
 }
 
 async fn webhooks(cluster: &Cluster) -> Result<Vec<Value>> {
@@ -67,14 +67,16 @@ fn compare(objects: &[(Value, Option<Value>)]) -> CheckReport {
     let mut report = CheckReport::default();
     let has_recent_webhook = |object: &Value| object["webhooks"].items().iter().any(|it| is_recent(it["name"].text()));
     // An install that has none of the recent parts is old, and not broken.
-    let is_old =
-        !objects.iter().filter_map(|(_, found)| found.as_ref()).any(|it| is_recent(name(it)) || has_recent_webhook(it));
+    let is_old = !objects
+        .iter()
+        .filter_map(|(_, found)| found.as_ref())
+        .any(|it| is_recent(it.name()) || has_recent_webhook(it));
     if is_old {
         report.warn("the install is older than this plugin, and lacks what was added since", REINSTALL);
     }
     let is_due = |name: &str| !is_old || !is_recent(name);
-    for (manifest, found) in objects.iter().filter(|(manifest, _)| is_due(name(manifest))) {
-        let what = format!("the {} {}", manifest["kind"].text(), name(manifest));
+    for (manifest, found) in objects.iter().filter(|(manifest, _)| is_due(manifest.name())) {
+        let what = format!("the {} {}", manifest["kind"].text(), manifest.name());
         let Some(found) = found else {
             report.fail(format!("{what} is missing"), REINSTALL);
             continue;
@@ -109,7 +111,7 @@ pub async fn version(cluster: &Cluster) -> Result<CheckReport> {
 async fn scrapes(cluster: &Cluster, pods: &[Value]) -> Vec<(String, Result<Scrape>)> {
     let running = pods.iter().filter(|pod| pod["status"]["containerStatuses"][0]["state"]["running"].is_object());
     let scrape = async |pod| timeout(SCRAPE_PATIENCE, Scrape::of(cluster, pod)).await?;
-    join_all(running.map(async |pod| (name(pod).to_owned(), scrape(pod).await))).await
+    join_all(running.map(async |pod| (pod.name().to_owned(), scrape(pod).await))).await
 }
 
 pub async fn replicas(cluster: &Cluster) -> Result<CheckReport> {
@@ -213,7 +215,7 @@ mod tests {
             if let Some(Value::Array(webhooks)) = live.get_mut("webhooks") {
                 webhooks.retain(|webhook| !lacks(webhook["name"].text()));
             }
-            (manifest, Some(live).filter(|live| !lacks(name(live))))
+            (manifest, Some(live).filter(|live| !lacks(live.name())))
         };
         let objects: Vec<_> = manifests::all().unwrap().into_iter().map(pair).collect();
         compare(&objects).0.iter().map(|finding| finding.status).collect()

@@ -14,9 +14,9 @@ use serde_json::Value;
 
 use super::{
     CheckReport, Finding, rights,
-    survey::{Survey, Surveyed},
+    survey::{Survey, Surveyed, mend_label},
 };
-use crate::cluster::{Cluster, Flags, Url, wording};
+use crate::cluster::{Cluster, Flags, wording};
 use crate::nodes::may_use;
 use crate::record;
 
@@ -73,7 +73,7 @@ async fn dry_run(it: &Surveyed, cluster: &Cluster, who: &str, label: &Label, rep
     let id = names::node_id(&label.name, rand::random());
     let object = Ask { request_id: id.clone(), size: 1, ..Ask::default() }.object(label, it.pool.namespace(), &id);
     let title = title(&it.pool, label);
-    match cluster.create(&Url::collection_of(&object).with("dryRun", "All"), &object).await {
+    match cluster.dry_run(&object).await {
         Ok(admitted) => {
             if let Some(lost) = lost_privilege(&it.pool, label, &admitted) {
                 report.fail(format!("{title} is privileged, but for {who} {lost}"), GRANT_PRIVILEGE);
@@ -84,10 +84,7 @@ async fn dry_run(it: &Surveyed, cluster: &Cluster, who: &str, label: &Label, rep
         Err(error) if error.is_no_room() || wording::is_over_resource_quota(&error.to_string()) => {
             report.warn(format!("{title} has no room for {who}: {error}"), "wait, or raise that limit");
         }
-        Err(error) => report.fail(
-            format!("{title} is refused to {who}: {error}"),
-            format!("remove that cause, or change the label with `{}`", it.edit_command()),
-        ),
+        Err(error) => report.fail(format!("{title} is refused to {who}: {error}"), mend_label(&it.pool)),
     }
 }
 
@@ -111,7 +108,7 @@ fn launches(it: &Surveyed, label: &Label, report: &mut CheckReport) -> Result<()
     }
     let nodes = it.nodes()?.map(|handle| &handle.node).filter(|node| node.label.as_ref() == Some(&label.name));
     let last_ready = nodes.clone().filter_map(|node| node.ready_at).chain(history.last_ready(&label.name)).max();
-    let patience = Span(pool.spec.launch_timeout.unwrap_or(label.node_type().launch_timeout()).0 / LATE_AT_ONE_IN);
+    let patience = Span(pool.launch_timeout(label.node_type()).0 / LATE_AT_ONE_IN);
     let is_late = |node: &&Node| {
         let is_launching = (node.tenure == Tenure::Warm || node.ticket.is_some()) && node.ready_at.is_none();
         is_launching && node.started.is_some_and(|started| patience.after(started) < now && last_ready < Some(started))

@@ -9,8 +9,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Parser;
 use kube::config::Kubeconfig;
 use nodepool::api::{Kind, Label, Pool};
-use nodepool::provision::ask::request_key;
-use nodepool::raw::keys;
+use nodepool::provision::ask;
 use nodepool::values::{Span, names};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -20,6 +19,7 @@ use super::{
     policies,
     report::some_of,
     rights,
+    survey::mend_label,
 };
 use crate::access::{Login, Shell, credentials, entrance};
 use crate::cluster::{Cluster, Flags};
@@ -80,7 +80,7 @@ impl Launcher {
 
     /// Says how far a node of the label got.
     pub async fn launch(&mut self, pool: &Arc<Pool>, label: &Label) -> Vec<Finding> {
-        let of_pool = pool.spec.launch_timeout.unwrap_or(label.node_type().launch_timeout());
+        let of_pool = pool.launch_timeout(label.node_type());
         let mut trial = Trial {
             pool,
             label,
@@ -158,7 +158,7 @@ impl Launcher {
     async fn await_gone(&mut self, trial: &mut Trial<'_>) -> Result<bool> {
         let source =
             Source { cluster: self.cluster.clone(), pool: trial.pool.clone(), kind: trial.label.node_type().kind() };
-        let selector = format!("{}={}", keys::REQUEST, request_key(&trial.request_id));
+        let selector = ask::selector(&trial.request_id);
         let deadline = Instant::now() + ENTRY.max(trial.patience.into());
         let wait = async {
             loop {
@@ -182,12 +182,7 @@ impl Launcher {
 
 impl Trial<'_> {
     fn not_started(&mut self, error: &anyhow::Error) {
-        let title = title(self.pool, self.label);
-        let mend = format!(
-            "remove that cause, or change the label with `kubectl edit pools.{} {}`",
-            keys::GROUP,
-            self.pool.name()
-        );
+        let (title, mend) = (title(self.pool, self.label), mend_label(self.pool));
         match error.downcast_ref::<Exit>().map(|exit| exit.code) {
             Some(NO_ROOM) => {
                 self.report.warn(format!("{title} has no room for a node: {error:#}"), "try again when it has");

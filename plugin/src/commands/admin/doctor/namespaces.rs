@@ -6,7 +6,7 @@ use nodepool::kind::pod;
 use nodepool::node::Tenure;
 use nodepool::policy::Offer;
 use nodepool::raw::{
-    Json,
+    Json, Meta,
     keys::{self, POD_SECURITY_LABEL},
 };
 use nodepool::values::{Amounts, Quantity};
@@ -14,10 +14,10 @@ use serde_json::Value;
 
 use super::{
     CheckReport, Status,
-    survey::{Survey, Surveyed},
+    survey::{Survey, Surveyed, edit_command},
 };
 use crate::cluster::Url;
-use crate::commands::admin::manifests::{self, name};
+use crate::commands::admin::manifests;
 
 pub async fn check(survey: &Survey) -> CheckReport {
     let look = async |it: &Surveyed, report: &mut CheckReport| {
@@ -72,9 +72,9 @@ async fn quotas(it: &Surveyed, report: &mut CheckReport) -> Result<()> {
                 format!(
                     "idle warm pods fill the ResourceQuota {namespace}/{} ({how}), and a request must create a pod \
                      even to get a warm one",
-                    name(&quota)
+                    quota.name()
                 ),
-                format!("raise the quota, or lower minReady with `{}`", it.edit_command()),
+                format!("raise the quota, or lower minReady with `{}`", edit_command(&it.pool)),
             );
         }
     }

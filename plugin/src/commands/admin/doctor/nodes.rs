@@ -6,7 +6,7 @@ use anyhow::Result;
 use nodepool::api::Kind;
 use nodepool::node::Tenure;
 use nodepool::provision::access::{self, Grant};
-use nodepool::raw::{Json, keys};
+use nodepool::raw::{Json, Meta, keys};
 use serde_json::Value;
 
 use super::{
@@ -15,7 +15,7 @@ use super::{
     survey::{Survey, Surveyed},
 };
 use crate::cluster::Url;
-use crate::commands::admin::manifests::{RBAC, is_deleting, name};
+use crate::commands::admin::manifests::RBAC;
 use crate::nodes::Handle;
 
 pub async fn check(survey: &Survey) -> CheckReport {
@@ -26,35 +26,24 @@ pub async fn check(survey: &Survey) -> CheckReport {
     survey.each("every leased or warm node is its pool's own, and has its Role", look).await
 }
 
-/// The words that name these nodes, all of one kind, to kubectl.
-fn for_kubectl(it: &Surveyed, kind: Kind, ids: &[&str]) -> String {
-    let resource = kind.resource();
-    let resource = format!("{}.{}", resource.plural, resource.group);
-    format!("-n {} {} {}", it.pool.namespace(), resource.trim_end_matches('.'), ids.join(" "))
-}
-
-fn ids_of<'a>(handles: impl IntoIterator<Item = &'a Handle>, kind: Kind) -> Vec<&'a str> {
-    handles.into_iter().filter(|it| it.node.kind() == kind).map(|it| it.node.id.as_str()).collect()
+/// Reports the nodes of each kind together. `mend` gets the words that name them to kubectl.
+fn fail(it: &Surveyed, report: &mut CheckReport, handles: &[&Handle], fault: &str, mend: impl Fn(String) -> String) {
+    for kind in Kind::ALL {
+        let ids: Vec<_> = handles.iter().filter(|it| it.node.kind() == kind).map(|it| it.node.id.as_str()).collect();
+        if !ids.is_empty() {
+            let resource = format!("{}.{}", kind.resource().plural, kind.resource().group);
+            let words = format!("-n {} {} {}", it.pool.namespace(), resource.trim_end_matches('.'), ids.join(" "));
+            report.fail(format!("pool {:?} has nodes {fault}: {}", it.pool.name(), some_of(&ids)), mend(words));
+        }
+    }
 }
 
 fn restored(it: &Surveyed, report: &mut CheckReport) -> Result<()> {
-    for kind in Kind::ALL {
-        let ids = ids_of(it.marked()?.iter().filter(|handle| !it.owns(handle)), kind);
-        if !ids.is_empty() {
-            report.fail(
-                format!(
-                    "pool {:?} has nodes that it did not lease, as after a restore with the webhook off, so they never \
-                     end and hold its quota for ever: {}",
-                    it.pool.name(),
-                    some_of(&ids)
-                ),
-                format!(
-                    "save what is needed from them, then as an admin `kubectl delete {}`",
-                    for_kubectl(it, kind, &ids)
-                ),
-            );
-        }
-    }
+    let strays: Vec<_> = it.marked()?.iter().filter(|handle| !it.owns(handle)).collect();
+    let fault = "that it did not lease, as after a restore with the webhook off, so they never end and hold its quota \
+                 for ever";
+    let mend = |nodes| format!("save what is needed from them, then as an admin `kubectl delete {nodes}`");
+    fail(it, report, &strays, fault, mend);
     Ok(())
 }
 
@@ -68,7 +57,7 @@ fn promised(handle: &Handle) -> Vec<Value> {
 }
 
 async fn shut(it: &Surveyed, report: &mut CheckReport) -> Result<()> {
-    let place = |object: &Value| (object["metadata"]["namespace"].text().to_owned(), name(object).to_owned());
+    let place = |object: &Value| (object.namespace().to_owned(), object.name().to_owned());
     let mut present = BTreeSet::new();
     for kind in ["Role", "RoleBinding"].into_iter().filter(|_| it.marked().is_ok_and(|all| !all.is_empty())) {
         let url = Url::of(RBAC, kind, Some(it.pool.namespace())).labelled(keys::NODE);
@@ -79,29 +68,14 @@ async fn shut(it: &Surveyed, report: &mut CheckReport) -> Result<()> {
         for object in promised(handle).iter().filter(|it| !present.contains(&(it["kind"].text(), place(it)))) {
             // A sandbox's second Role is in a namespace of its own, and any node may have been released meanwhile.
             if it.cluster.get_if_any(&Url::object(object)).await?.is_none()
-                && it.cluster.get_if_any(&handle.url()).await?.is_some_and(|now| !is_deleting(&now))
+                && it.cluster.get_if_any(&handle.url()).await?.is_some_and(|now| !now.is_deleting())
             {
                 broken.push(handle);
                 break;
             }
         }
     }
-    for kind in Kind::ALL {
-        let ids = ids_of(broken.iter().copied(), kind);
-        if !ids.is_empty() {
-            report.fail(
-                format!(
-                    "pool {:?} has nodes whose Role or RoleBinding is missing, so their holders cannot enter: {}",
-                    it.pool.name(),
-                    some_of(&ids)
-                ),
-                format!(
-                    "have the keeper make them again: `kubectl annotate {} {}-`",
-                    for_kubectl(it, kind, &ids),
-                    keys::ACCESS
-                ),
-            );
-        }
-    }
+    let mend = |nodes| format!("have the keeper make them again: `kubectl annotate {nodes} {}-`", keys::ACCESS);
+    fail(it, report, &broken, "whose Role or RoleBinding is missing, so their holders cannot enter", mend);
     Ok(())
 }

@@ -6,12 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use http::Method;
 use nodepool::api::{Kind, Subject};
-use nodepool::raw::Json;
+use nodepool::raw::{Json, Meta};
 use serde_json::{Value, json};
 
 use super::{CheckReport, REINSTALL, Status, report::some_of, rights, survey::Survey};
 use crate::cluster::{Cluster, Url};
-use crate::commands::admin::manifests::{RBAC, name};
+use crate::commands::admin::manifests::RBAC;
 use crate::nodes::{Handle, concurrently};
 
 /// How the names of the platform's own accounts begin, as the policies have it.
@@ -117,7 +117,7 @@ async fn accounts(cluster: &Cluster) -> Result<Vec<Account>> {
     }
     held.retain(|username, held| held.contains(CONTROLLER_ROLE) || PLATFORM.iter().any(|it| username.starts_with(it)));
     let account = |(username, held): (_, BTreeSet<_>)| {
-        let own = roles.iter().filter(|role| held.contains(name(role)));
+        let own = roles.iter().filter(|role| held.contains(role.name()));
         Account { username, rules: own.flat_map(|role| role["rules"].items()).cloned().collect() }
     };
     Ok(held.into_iter().map(account).collect())

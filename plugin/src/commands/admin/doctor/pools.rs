@@ -4,17 +4,17 @@ use anyhow::Result;
 use nodepool::admission;
 use nodepool::api::{NodeType, Pool};
 use nodepool::policy::Accounts;
+use nodepool::provision::ask;
 use nodepool::raw::{
-    Json,
+    Json, Meta,
     keys::{self, POD_SECURITY_LABEL},
 };
-use serde_json::json;
 
-use super::{CheckReport, LOGS};
-use crate::cluster::{Answer, Cluster, Url};
+use super::{CheckReport, LOGS, survey::mend_label};
+use crate::cluster::Url;
 use crate::commands::admin::{
     install,
-    manifests::{self, is_deleting, name},
+    manifests::{self},
 };
 use crate::nodes::{ClusterPools, concurrently};
 
@@ -33,7 +33,7 @@ pub async fn admission(here: &ClusterPools) -> Result<CheckReport> {
         outcome => outcome?,
     }
     let ready: Vec<_> = here.pools.iter().filter(|pool| pool.is_ready() && !pool.is_deleting()).collect();
-    let tries = ready.iter().map(async |pool| (pool, try_pod(&here.cluster, pool).await));
+    let tries = ready.iter().map(async |pool| (pool, here.cluster.dry_run(&ask::probe(pool.namespace())).await));
     for (pool, answer) in concurrently(tries).await {
         if !answer.as_ref().is_err_and(|error| error.is_denied(admission::LABEL, None)) {
             let answer = answer.map_or_else(|error| error.to_string(), |_| "it was let in".into());
@@ -44,14 +44,6 @@ pub async fn admission(here: &ClusterPools) -> Result<CheckReport> {
         }
     }
     Ok(report.or_ok("dry runs are answered, for a Pool and in each ready pool"))
-}
-
-/// No pool can have this label, so the answer is ours whatever other policies the cluster has.
-async fn try_pod(cluster: &Cluster, pool: &Pool) -> Answer {
-    let metadata = json!({"name": "nodepool-doctor", "labels": {keys::LABEL: "nodepool.probe"}});
-    let pod =
-        json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [{"name": "probe"}]}});
-    cluster.create(&Url::core("Pod", pool.namespace()).with("dryRun", "All"), &pod).await
 }
 
 /// Unless it is narrowed to one pool, this also looks for what deleted pools have left.
@@ -74,7 +66,7 @@ pub async fn health(here: &ClusterPools, is_narrowed: bool) -> Result<CheckRepor
         for label in pool.status.labels.iter().filter(|label| !label.problem.is_empty()) {
             report.warn(
                 format!("label {:?} of pool {name:?} cannot start: {}", label.name, label.problem),
-                format!("remove that cause, or change the label with `kubectl edit pools.{} {name}`", keys::GROUP),
+                mend_label(pool),
             );
         }
     }
@@ -97,13 +89,13 @@ pub async fn health(here: &ClusterPools, is_narrowed: bool) -> Result<CheckRepor
     match here.cluster.list(&manifests::namespaces()).await {
         // An ordinary user still learns of the pools themselves.
         Err(error) if error.is_forbidden() => {}
-        namespaces => namespaces?.iter().filter(|it| !is_deleting(it)).for_each(|it| stray(it, is_pool, &mut report)),
+        namespaces => namespaces?.iter().filter(|it| !it.is_deleting()).for_each(|it| stray(it, is_pool, &mut report)),
     }
     Ok(report.or_ok(well))
 }
 
 fn stray(namespace: &serde_json::Value, is_pool: impl Fn(&str) -> bool, report: &mut CheckReport) {
-    let name = name(namespace);
+    let name = namespace.name();
     match (namespace.label(keys::POOL), namespace.annotation(keys::POD_SECURITY_WAS)) {
         (Some(pool), _) if !is_pool(pool) => report.fail(
             format!(
@@ -148,7 +140,7 @@ pub async fn kubevirt(here: &ClusterPools) -> Result<CheckReport> {
         );
     }
     for operator in cluster.list_if_served(&Url::of("kubevirt.io/v1", "KubeVirt", None)).await? {
-        let account = format!("system:serviceaccount:{}:kubevirt-controller", operator["metadata"]["namespace"].text());
+        let account = format!("system:serviceaccount:{}:kubevirt-controller", operator.namespace());
         let deployment = cluster.get_if_any(&manifests::deployment()).await?.unwrap_or_default();
         let configured = deployment["spec"]["template"]["spec"]["containers"].to_string().contains(&account);
         if !configured && !Accounts::default().kubevirt.contains(&account) {

@@ -12,7 +12,7 @@ use super::{
     report::{CheckReport, Finding, is_forbidden, some_of},
 };
 use crate::cluster::{Answer, Cluster, Url};
-use crate::nodes::{ClusterPools, Handle, Source, concurrently};
+use crate::nodes::{ClusterPools, Handle, LEASED, Source, concurrently};
 
 /// A churning pool has tens of thousands of Events, and these are enough to show it.
 const MAX_EVENTS: u32 = 5000;
@@ -62,11 +62,11 @@ impl Survey {
 
 impl Surveyed {
     async fn read(cluster: &Cluster, pool: &Arc<Pool>) -> Self {
-        let (sources, leased) = (Source::of_every_kind(cluster, pool), format!("{}=true", keys::LEASED));
+        let sources = Source::of_every_kind(cluster, pool);
         let events =
             Url::core("Event", pool.namespace()).with("fieldSelector", "source=nodepool").with("limit", MAX_EVENTS);
         let (nodes, events) =
-            tokio::join!(try_join_all(sources.iter().map(|source| source.list(&leased))), cluster.get(&events));
+            tokio::join!(try_join_all(sources.iter().map(|source| source.list(LEASED))), cluster.get(&events));
         Self {
             cluster: cluster.clone(),
             pool: Arc::clone(pool),
@@ -93,9 +93,14 @@ impl Surveyed {
     pub fn history(&self) -> Answer<&History> {
         self.history.as_ref().map_err(Clone::clone)
     }
+}
 
-    /// The command that changes the pool.
-    pub fn edit_command(&self) -> String {
-        format!("kubectl edit pools.{} {}", keys::GROUP, self.pool.name())
-    }
+/// The command that changes a pool.
+pub fn edit_command(pool: &Pool) -> String {
+    format!("kubectl edit pools.{} {}", keys::GROUP, pool.name())
+}
+
+/// The advice for a label that has met an obstacle.
+pub fn mend_label(pool: &Pool) -> String {
+    format!("remove that cause, or change the label with `{}`", edit_command(pool))
 }

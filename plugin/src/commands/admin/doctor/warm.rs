@@ -18,7 +18,7 @@ use super::{
     survey::{Survey, Surveyed},
 };
 use crate::cluster::{Update, Url};
-use crate::nodes::Source;
+use crate::nodes::{LEASED, Source};
 
 /// How far back Events count.
 const RECENT: Span = Span::minutes(5);
@@ -89,7 +89,7 @@ async fn churn(it: &Surveyed, label: &Label) -> Result<Option<String>> {
 async fn watch_losses(it: &Surveyed, label: &Label, enough: usize) -> Result<BTreeSet<String>> {
     let source = Source { cluster: it.cluster.clone(), pool: it.pool.clone(), kind: label.node_type().kind() };
     // Not by the label `warm`: to such a watch, a hand-over would look like a deletion.
-    let selector = format!("{}=true,{}={}", keys::LEASED, keys::LABEL, label.name);
+    let selector = format!("{LEASED},{}={}", keys::LABEL, label.name);
     let mut changes = pin!(it.cluster.watch(source.url().labelled(selector), None));
     let (mut lost, end) = (BTreeSet::new(), Instant::now() + LONGEST_WATCH.into());
     let mut patience = Instant::now() + FIRST_LOSS;

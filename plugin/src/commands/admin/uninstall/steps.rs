@@ -5,12 +5,11 @@ use nodepool::api::Kind;
 use nodepool::kind::{sandbox, vm};
 use nodepool::node::{Node, Tenure};
 use nodepool::provision::{access, pool_namespace};
-use nodepool::raw::{Json, keys};
+use nodepool::raw::{Json, Meta, keys};
 use serde_json::{Value, json};
 
 use super::survey::{PoolNamespace, Remains, is_switch};
 use crate::cluster::{Cluster, Url};
-use crate::commands::admin::manifests::{is_deleting, name};
 
 /// In order. Each keeps what the later ones need to find their objects.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,14 +43,14 @@ enum Action {
 impl Step {
     fn new(stage: Stage, verb: &str, object: &Value, action: Action) -> Self {
         let place = object["metadata"]["namespace"].some_text().map(|it| format!("{it}/")).unwrap_or_default();
-        let text = format!("{verb} {} {place}{}", object["kind"].text(), name(object));
+        let text = format!("{verb} {} {place}{}", object["kind"].text(), object.name());
         Self { stage, text, url: Url::object(object), action }
     }
 
     /// `None` if that is under way.
     fn delete(stage: Stage, verb: &str, object: &Value) -> Option<Self> {
-        let uid = object["metadata"]["uid"].text().to_owned();
-        (!is_deleting(object)).then(|| Self::new(stage, verb, object, Action::Delete { uid }))
+        let uid = object.uid().to_owned();
+        (!object.is_deleting()).then(|| Self::new(stage, verb, object, Action::Delete { uid }))
     }
 
     fn merge(stage: Stage, verb: &str, object: &Value, mut patch: Value) -> Self {
@@ -67,7 +66,7 @@ impl Step {
     }
 
     fn wait(object: &Value) -> Option<Self> {
-        is_deleting(object).then(|| Self::new(Stage::Wait, "wait for the end of", object, Action::None))
+        object.is_deleting().then(|| Self::new(Stage::Wait, "wait for the end of", object, Action::None))
     }
 
     /// An object that has changed or gone since the survey is left for the next one.
@@ -122,7 +121,7 @@ fn withdraw(place: &PoolNamespace, steps: &mut Vec<Step>) {
         steps.push(Step::merge(Stage::Withdraw, "restore the Pod Security level of", &place.namespace, patch));
     }
     for object in &place.roles_and_bindings {
-        let standing = Some(name(object)).filter(|_| object["kind"] == "RoleBinding");
+        let standing = Some(object.name()).filter(|_| object["kind"] == "RoleBinding");
         let stage = match standing {
             Some(name) if name == access::USERS.name || name == access::ADMINS.name => Stage::Withdraw,
             Some(name) if name == access::KEEPER.name => Stage::Stop,

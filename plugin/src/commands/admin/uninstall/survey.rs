@@ -1,15 +1,14 @@
 //! Everything of nodepool's that a cluster still has.
 
 use anyhow::Result;
-use futures::{StreamExt, TryStreamExt, stream};
 use nodepool::api::Kind;
 use nodepool::node::Node;
-use nodepool::raw::{Json, keys};
+use nodepool::raw::{Json, Meta, keys};
 use serde_json::{Value, json};
 
 use crate::cluster::{Answer, Cluster, Url};
-use crate::commands::admin::manifests::{self, NAMESPACE, RBAC, WEBHOOK, is_deleting, name};
-use crate::nodes::CONCURRENCY;
+use crate::commands::admin::manifests::{self, NAMESPACE, RBAC, WEBHOOK};
+use crate::nodes::try_concurrently;
 
 /// What is left to remove. Every object has its `apiVersion` and `kind`.
 pub struct Remains {
@@ -32,7 +31,7 @@ pub struct PoolNamespace {
 /// Whether admission or the keeper stops with this object.
 pub fn is_switch(object: &Value) -> bool {
     match object["kind"].text() {
-        "RoleBinding" | "ClusterRoleBinding" | "Deployment" => name(object) == WEBHOOK,
+        "RoleBinding" | "ClusterRoleBinding" | "Deployment" => object.name() == WEBHOOK,
         kind => kind.ends_with("WebhookConfiguration") || kind == "ValidatingAdmissionPolicyBinding",
     }
 }
@@ -43,8 +42,7 @@ impl Remains {
         wanted.retain(|object| !only_switches || is_switch(object));
         let mut urls: Vec<_> = wanted.iter().map(Url::object).collect();
         urls.extend([manifests::lease(), Url::core("Secret", NAMESPACE).join("nodepool-webhook-tls")]);
-        let found: Vec<_> =
-            stream::iter(&urls).map(|url| cluster.get_if_any(url)).buffered(CONCURRENCY).try_collect().await?;
+        let found = try_concurrently(urls.iter().map(|url| cluster.get_if_any(url))).await?;
 
         let pools = list(cluster, keys::API_VERSION, "Pool", None).await?;
         let namespaces = list(cluster, "v1", "Namespace", None).await?;
@@ -52,9 +50,9 @@ impl Remains {
             let pool = pools.iter().find(|pool| is_namespace_of(pool, namespace));
             let marked = namespace.label(keys::POOL).or(namespace.annotation(keys::POD_SECURITY_WAS)).is_some();
             let is_ours = (pool.is_some() || marked) && namespace.label(keys::SANDBOX).is_none();
-            (is_ours && !is_deleting(namespace)).then(|| PoolNamespace::read(cluster, namespace, pool))
+            (is_ours && !namespace.is_deleting()).then(|| PoolNamespace::read(cluster, namespace, pool))
         });
-        let pool_namespaces = stream::iter(pool_namespaces).buffered(CONCURRENCY).try_collect().await?;
+        let pool_namespaces = try_concurrently(pool_namespaces).await?;
         let sandboxes = list(cluster, keys::API_VERSION, Kind::Sandbox.name(), None).await?;
         Ok(Self { installed: found.into_iter().flatten().collect(), pools, sandboxes, namespaces, pool_namespaces })
     }
@@ -62,13 +60,13 @@ impl Remains {
 
 /// A namespace with no label may be one that the keeper was half done with.
 fn is_namespace_of(pool: &Value, namespace: &Value) -> bool {
-    pool["spec"]["namespace"].some_text().unwrap_or(name(pool)) == name(namespace)
-        && namespace.label(keys::POOL).is_none_or(|owner| owner == name(pool))
+    pool["spec"]["namespace"].some_text().unwrap_or(pool.name()) == namespace.name()
+        && namespace.label(keys::POOL).is_none_or(|owner| owner == pool.name())
 }
 
 impl PoolNamespace {
     async fn read(cluster: &Cluster, namespace: &Value, pool: Option<&Value>) -> Answer<Self> {
-        let here = Some(name(namespace));
+        let here = Some(namespace.name());
         let mut workloads = Vec::new();
         for kind in [Kind::Pod, Kind::Vm] {
             let objects = list(cluster, kind.api_version(), kind.name(), here).await?;
@@ -76,7 +74,7 @@ impl PoolNamespace {
         }
         let mut roles_and_bindings = list(cluster, RBAC, "RoleBinding", here).await?;
         roles_and_bindings.extend(list(cluster, RBAC, "Role", here).await?);
-        let pool_uid = pool.map(|pool| pool["metadata"]["uid"].text().to_owned());
+        let pool_uid = pool.map(|pool| pool.uid().to_owned());
         Ok(Self { namespace: namespace.clone(), pool_uid, workloads, roles_and_bindings })
     }
 }

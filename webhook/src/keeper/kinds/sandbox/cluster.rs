@@ -13,7 +13,7 @@ use nodepool::kind::{
 use nodepool::node::{Health, Node};
 use nodepool::policy::{Offer, Policy};
 use nodepool::provision::access;
-use nodepool::raw::{Json, keys, to_text, to_value};
+use nodepool::raw::{Json, Meta, keys, to_text, to_value};
 use nodepool::values::{Span, names};
 use serde_json::{Value, json};
 
@@ -21,7 +21,7 @@ use super::{
     create_member,
     inside::{self, Inside},
 };
-use crate::api::{Api, Error, Result, Tolerate, is_live, secret_text};
+use crate::api::{Api, Error, Result, Tolerate, secret_text};
 use crate::keeper::{Executor, kinds::vm};
 use crate::tls::pki::{Authority, Pair};
 
@@ -83,7 +83,7 @@ pub async fn tend(executor: &Executor, node: &Node) -> Result {
         add_member(api, node, &recipe, &names::node_id("worker", rand::random()), &token).await?;
     }
     for vm in vms {
-        let name = vm["metadata"]["name"].text().to_owned();
+        let name = vm.name().to_owned();
         if tending.discard.contains(&name) || (tending.drain.contains(&name) && drain(api, &inside, vm, now).await?) {
             remove_member(api, &inside, vm).await?;
         }
@@ -98,7 +98,7 @@ pub async fn dismiss_workers(api: &Api, node: &Node) -> bool {
     }
     let vms = api.workloads(Kind::Vm, &node.work_namespace(), ListParams::default()).await.unwrap_or_default();
     let workers: Vec<_> = vms["items"].items().iter().filter(|vm| vm["metadata"]["name"] != CONTROL_PLANE).collect();
-    for worker in workers.iter().filter(|vm| is_live(vm)) {
+    for worker in workers.iter().filter(|vm| !vm.is_deleting()) {
         let _ = api.at(worker).delete().await;
     }
     workers.is_empty() || node.due_gone.is_none_or(|since| Timestamp::now() >= PATIENCE.after(since))
@@ -172,16 +172,16 @@ async fn drain(api: &Api, inside: &Inside, vm: &Value, now: Timestamp) -> Result
     if since.is_none() {
         api.at(vm).merge(&json!({"metadata": {"annotations": {keys::DRAINING: now}}})).await?;
     }
-    Ok(now >= PATIENCE.after(since.unwrap_or(now)) || inside.evict_all(vm["metadata"]["name"].text()).await?)
+    Ok(now >= PATIENCE.after(since.unwrap_or(now)) || inside.evict_all(vm.name()).await?)
 }
 
 async fn remove_member(api: &Api, inside: &Inside, vm: &Value) -> Result {
-    let [namespace, name] = ["namespace", "name"].map(|field| vm["metadata"][field].text());
+    let (namespace, name) = (vm.namespace(), vm.name());
     // If its API is down, the Node is removed later, as a stray.
     let _ = inside.forget(name).await;
     api.at(vm).delete().await?;
     for volume in vm["spec"]["dataVolumeTemplates"].items().iter().filter(|it| disks::wants_login(it).is_some()) {
-        api.core("Secret", namespace, volume["metadata"]["name"].text()).delete().await?;
+        api.core("Secret", namespace, volume.name()).delete().await?;
     }
     api.core("Secret", namespace, &Kind::Vm.dependent_name(name)).delete().await
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 use jiff::Timestamp;
 use kube::{api::ListParams, config::Kubeconfig};
 use nodepool::kind::sandbox::cluster::{self, PROGRESS_PORT, Progress, Recipe};
-use nodepool::raw::Json;
+use nodepool::raw::{Json, Meta};
 use nodepool::values::names;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::json;
@@ -15,7 +15,7 @@ use tokio::{
     time::timeout,
 };
 
-use crate::api::{Api, Error, Result, Tolerate, is_live};
+use crate::api::{Api, Error, Result, Tolerate};
 
 const REPORT_DEADLINE: Duration = Duration::from_secs(2);
 const MAX_REPORT: u64 = 64 << 10;
@@ -46,7 +46,7 @@ impl Inside {
         let nodes = self.0.list("v1", "Node", "", ListParams::default()).await?;
         let read = nodes["items"].items().iter().filter_map(|node| {
             let name = node["metadata"]["name"].some_text().filter(|name| names::is_dns_label(name))?;
-            let ready = node["status"]["conditions"].items().iter().find(|condition| condition["type"] == "Ready")?;
+            let ready = node.condition("Ready");
             Some((name.to_owned(), (ready["status"] == "True", ready["lastTransitionTime"].text().parse().ok()?)))
         });
         Ok(read.collect())
@@ -65,18 +65,16 @@ impl Inside {
         let Some(()) = cordoned.or_absent()? else { return Ok(true) };
         let pods = self.0.list("v1", "Pod", "", ListParams::default().fields(&format!("spec.nodeName={name}"))).await?;
         let movable = pods["items"].items().iter().filter(|pod| {
-            let owners = pod["metadata"]["ownerReferences"].items();
+            let owners = pod.owners();
             let pinned = owners.iter().any(|owner| matches!(owner["kind"].text(), "DaemonSet" | "Node"));
             !pinned && !matches!(pod["status"]["phase"].text(), "Succeeded" | "Failed")
         });
         let movable: Vec<_> = movable.collect();
-        let evictions = movable.iter().filter(|pod| is_live(pod)).take(50).map(|pod| async {
-            self.0
-                .core("Pod", pod["metadata"]["namespace"].text(), pod["metadata"]["name"].text())
-                .evict()
-                .await
-                .is_ok()
-        });
+        let evictions = movable
+            .iter()
+            .filter(|pod| !pod.is_deleting())
+            .take(50)
+            .map(|pod| async { self.0.core("Pod", pod.namespace(), pod.name()).evict().await.is_ok() });
         // One that a budget refuses is tried again at the next look.
         futures::future::join_all(evictions.collect::<Vec<_>>()).await;
         Ok(movable.is_empty())

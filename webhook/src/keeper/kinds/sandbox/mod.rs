@@ -11,12 +11,12 @@ use nodepool::api::{Kind, NodeType, Phase, Subject};
 use nodepool::kind::{pod, sandbox};
 use nodepool::node::Node;
 use nodepool::provision::{access, sandbox as contents};
-use nodepool::raw::{Json, keys, to_value};
+use nodepool::raw::{Json, Meta, keys, to_value};
 use serde_json::{Value, json};
 use tracing::info;
 
 use super::{Executor, Provision};
-use crate::api::{Api, Error, Result, Tolerate, is_live};
+use crate::api::{Api, Error, Result, Tolerate};
 use crate::keeper::executor::{once_bound, set_finalizer};
 
 pub(super) struct Sandboxes;
@@ -41,7 +41,7 @@ impl Provision for Sandboxes {
         let namespace = contents::namespace(catalog, pool, &offer.label, node);
         if api.create(&namespace).await.or_present()?.is_none() {
             let found = api.at(&namespace).get().await?;
-            if found.label(keys::SANDBOX) != Some(&node.uid) || !is_live(&found) {
+            if found.label(keys::SANDBOX) != Some(&node.uid) || found.is_deleting() {
                 return Err(Error::Hopeless(format!("its namespace {name} was deleted, or is someone else's")));
             }
         }
@@ -79,11 +79,9 @@ impl Provision for Sandboxes {
 
     /// A warm sandbox's dynamic labels were made for nobody, and autoscalers could evict its pod.
     async fn hand_over(&self, executor: &Executor, node: &Node) -> Result {
-        let Ok((policy, offer)) = executor.offer(node) else { return Ok(()) };
-        let current = contents::labels(&executor.catalog, &policy.pool, &offer.label, node);
-        let labels: Value = offer.label.dynamic_labels.keys().map(|key| (key, current.get(key).cloned())).collect();
-        let (name, mut patch) = (node.work_namespace(), json!({"metadata": {"labels": labels}}));
-        if !labels.is_blank() {
+        let Ok((_, offer)) = executor.offer(node) else { return Ok(()) };
+        let (name, mut patch) = (node.work_namespace(), executor.relabelling(node).unwrap_or_default());
+        if !patch.is_null() {
             executor.api.core("Namespace", "", &name).merge(&patch).await?;
         }
         if node.r#type == NodeType::IsolatedPod {
@@ -108,7 +106,7 @@ impl Provision for Sandboxes {
             let Some(sandbox) = api.node(node).find(&node.uid).await? else { return Ok(()) };
             return set_finalizer(api, &sandbox, false).await;
         };
-        if !is_live(&namespace) || (node.r#type == NodeType::Cluster && !cluster::dismiss_workers(api, node).await) {
+        if namespace.is_deleting() || (node.r#type == NodeType::Cluster && !cluster::dismiss_workers(api, node).await) {
             return Ok(());
         }
         if node.r#type == NodeType::IsolatedPod {
@@ -153,7 +151,7 @@ async fn create_member(api: &Api, object: &Value) -> Result {
 pub async fn sweep(executor: &Executor, name: &str) -> Result {
     let api = &executor.api;
     let Some(namespace) = api.core("Namespace", "", name).get().await.or_absent()? else { return Ok(()) };
-    let Some(owner) = sandbox::owner_of(&namespace).filter(|_| is_live(&namespace)) else { return Ok(()) };
+    let Some(owner) = sandbox::owner_of(&namespace).filter(|_| !namespace.is_deleting()) else { return Ok(()) };
     if api.object(keys::API_VERSION, Kind::Sandbox.name(), owner.namespace, owner.id).find(owner.uid).await?.is_none() {
         api.at(&namespace).delete_if(namespace["metadata"]["uid"].as_str(), None).await?;
         info!(namespace = name, "swept: its sandbox is gone");
