@@ -12,7 +12,9 @@ use crate::harness::{Lab, Neighbour, TestPool, eventually, wait_for};
 /// The version of everything that the keeper could write for a pool.
 fn versions(pool: &TestPool) -> Vec<String> {
     let admin = pool.cluster_admin();
-    let mut objects = admin.kubectl("get pods,nodesandboxes,events,roles,rolebindings,serviceaccounts -o json").items();
+    let mut objects = admin.kubectl("get pods,nodesandboxes,roles,rolebindings,serviceaccounts -o json").items();
+    // The kubelet counts up its own Events for as long as a pod runs.
+    objects.extend(admin.kubectl("get events --field-selector source=nodepool -o json").items());
     objects.extend([pool.object(), admin.get(format!("namespace {}", pool.namespace)).unwrap()]);
     objects.iter().map(|it| format!("{} {}", it["metadata"]["name"], it["metadata"]["resourceVersion"])).collect()
 }
