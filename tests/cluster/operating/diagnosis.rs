@@ -109,6 +109,8 @@ fn a_label_whose_nodes_fail_or_wait_for_a_machine_is_named_until_one_starts() {
     assert!(!found.iter().any(|it| it["label"] == "broken"), "{:#}", json!(found));
 }
 
+// Before 1.32 an expression can afford more authorizer checks.
+#[needs(kubernetes_1_32)]
 #[test]
 fn a_policy_that_errors_for_a_controller_is_found_by_trying() {
     let lab = Lab::shared();
