@@ -56,6 +56,8 @@ api_struct! {
         pub max_priority: Option<i32>,
         /// How many requested or warm nodes may be starting at once. Default: any number.
         pub max_launching: Option<u32>,
+        /// How many workloads one holder may have waiting at their gates. Default: 2000.
+        pub max_queued: Option<u32>,
         /// How many times in all the plugin tries to launch a request here. Default: 3.
         pub launch_retries: Option<u32>,
         /// How long a node may take to become ready. Default: 5m for pods and namespaces, 10m for VMs, 20m for clusters.

@@ -13,3 +13,4 @@ mod neighbours;
 mod operating;
 mod policy;
 mod pools;
+mod sharing;

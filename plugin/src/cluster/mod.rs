@@ -5,6 +5,7 @@ mod error;
 mod flags;
 pub mod kubeconfig;
 mod kuberc;
+mod pages;
 mod proxy;
 mod transport;
 mod url;
@@ -24,7 +25,6 @@ use http::{HeaderMap, Method, Request, Response, header};
 use http_body_util::BodyExt;
 use kube::{Config, client::Body, config::Kubeconfig};
 use nodepool::api::User;
-use nodepool::raw::Json;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use transport::Transport;
@@ -43,7 +43,6 @@ const USER_AGENT: &str = concat!("kubectl-nodepool/", env!("CARGO_PKG_VERSION"))
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(1);
 /// As many times as kubectl obeys a Retry-After.
 const MAX_RETRIES: u32 = 10;
-const PAGE_SIZE: u32 = 500;
 
 /// A connection to one API server. Cheap to clone; clones share their connections.
 #[derive(Clone)]
@@ -122,30 +121,6 @@ impl Cluster {
     /// The object, or `None` if there is none.
     pub async fn get_if_any(&self, url: &Url) -> Answer<Option<Value>> {
         self.get(url).await.map(Some).or_else(|error| if error.is_not_found() { Ok(None) } else { Err(error) })
-    }
-
-    /// As [`Self::list`], but a kind that the cluster does not serve, such as a VM without KubeVirt, has no objects.
-    pub async fn list_if_served(&self, url: &Url) -> Answer<Vec<Value>> {
-        self.list(url).await.or_else(|error| if error.is_not_found() { Ok(Vec::new()) } else { Err(error) })
-    }
-
-    /// Every object of a collection, read in pages.
-    pub async fn list(&self, url: &Url) -> Answer<Vec<Value>> {
-        Ok(self.list_with_version(url).await?.0)
-    }
-
-    async fn list_with_version(&self, url: &Url) -> Answer<(Vec<Value>, String)> {
-        let first = url.clone().with("limit", PAGE_SIZE);
-        let (mut objects, mut page) = (Vec::new(), self.get(&first).await?);
-        loop {
-            if let Some(Value::Array(items)) = page.get_mut("items") {
-                objects.append(items);
-            }
-            match page["metadata"]["continue"].some_text() {
-                Some(token) => page = self.get(&first.clone().with("continue", token)).await?,
-                None => return Ok((objects, page["metadata"]["resourceVersion"].text().to_owned())),
-            }
-        }
     }
 
     /// Puts an object through admission, and stores nothing.

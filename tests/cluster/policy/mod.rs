@@ -6,6 +6,6 @@ mod oracles;
 mod outage;
 #[path = "../../offline/admission/pods.rs"]
 mod pods;
-mod proxy;
+pub mod proxy;
 mod quota;
 mod site;

@@ -1,0 +1,1 @@
+//! Every node ends, and nobody stalls the queue.

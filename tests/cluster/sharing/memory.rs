@@ -1,0 +1,1 @@
+//! Nothing that a user writes decides a replica's memory.

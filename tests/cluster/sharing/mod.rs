@@ -1,0 +1,5 @@
+//! Users who do not cooperate.
+
+mod endings;
+mod memory;
+mod power;

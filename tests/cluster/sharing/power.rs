@@ -1,0 +1,1 @@
+//! Nobody borrows another's power.
