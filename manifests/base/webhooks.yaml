@@ -195,12 +195,16 @@ webhooks:
     expression: >-
       !('system:nodes' in request.userInfo.groups)
       && request.userInfo.username != 'system:serviceaccount:nodepool-system:nodepool-webhook'
+  # Nor does a held node's short heartbeat, so a job lives on while we cannot be reached. The ownership policy guards it.
   - name: governed-change
     expression: >-
       object.?spec != oldObject.?spec
       || object.metadata.?labels != oldObject.metadata.?labels
       || [[object, oldObject], [oldObject, object]].exists(pair, pair[0].metadata.?annotations.orValue({}).exists(key,
-      key.startsWith('nodepool.dev/') && pair[0].metadata.annotations[?key] != pair[1].metadata.?annotations[?key]))
+      key.startsWith('nodepool.dev/') && pair[0].metadata.annotations[?key] != pair[1].metadata.?annotations[?key]
+      && !(key == 'nodepool.dev/heartbeat' && object.metadata.?annotations[?key].orValue('').size() <= 128
+      && object.metadata.?labels[?'nodepool.dev/leased'].hasValue()
+      && !object.metadata.?labels[?'nodepool.dev/warm'].hasValue())))
       || object.metadata.?labels[?'nodepool.dev/leased'].hasValue()
       && (object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences
       || object.kind == 'NodeSandbox' && object.?status != oldObject.?status)

@@ -4,18 +4,20 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Context, REQUEST};
-use crate::api::{Kind, SubjectKind};
+use super::{Context, REQUEST, RESERVED};
+use crate::api::{Kind, Subject};
 use crate::node::{Hold, Ticket};
 use crate::policy::{Offer, Violation};
 use crate::provision::ask::MAX_REQUEST_SIZE;
 use crate::raw::{Json, Meta, keys};
-use crate::values::{Span, names};
+use crate::values::{Problem, Span, names};
 
 /// What the holder may change later.
 pub const EDITABLE: [&str; 5] = [keys::TTL, keys::HEARTBEAT, keys::HOLD, keys::CREDENTIALS, keys::FORCED];
 /// The keeper holds these in memory for every node.
 const MAX_ANNOTATION: usize = 8192;
+/// With `orphan`, a node's Role would outlive it and open the next node of its name.
+const RESERVED_FINALIZERS: [&str; 2] = ["orphan", keys::FINALIZER];
 
 pub fn check_new(context: &Context, kind: Kind, object: &Value, offer: Option<&Offer>, found: &mut Vec<Violation>) {
     let pool = context.pool;
@@ -27,6 +29,15 @@ pub fn check_new(context: &Context, kind: Kind, object: &Value, offer: Option<&O
     }
     if pool.is_deleting() {
         found.push(Violation::new(REQUEST, "", format!("pool {:?} is being deleted; use another", pool.name())));
+    }
+    if let Some(Problem { path, message }) = Subject::user(&context.user.username).problem() {
+        found.push(Violation::new(REQUEST, "", format!("no Role can be bound to you, since your {path} {message}")));
+    }
+    for (index, finalizer) in object["metadata"]["finalizers"].items().iter().enumerate() {
+        if RESERVED_FINALIZERS.contains(&finalizer.text()) {
+            let message = format!("the finalizer {finalizer} is reserved on a node; remove it");
+            found.push(Violation::new(RESERVED, format!("metadata.finalizers[{index}]"), message));
+        }
     }
     for key in super::stamps::ASKED_ANNOTATIONS {
         found.extend(check_annotation(context, object, key));
@@ -80,14 +91,10 @@ pub fn check_annotation(context: &Context, object: &Value, key: &str) -> Option<
         keys::HOLD => match serde_json::from_str::<Hold>(text) {
             Err(error) => Some(format!("is not a hold ({error}); use `kubectl nodepool hold`")),
             Ok(hold) if hold.reason.trim().is_empty() => Some("a hold needs a reason".into()),
-            Ok(hold)
-                if hold.guests.iter().any(|guest| {
-                    guest.name.is_empty() || (guest.kind == SubjectKind::ServiceAccount) == guest.namespace.is_empty()
-                }) =>
-            {
-                Some("each guest needs a name, and only a ServiceAccount a namespace".into())
-            }
-            Ok(hold) => hold.ttl.and_then(|ttl| within(ttl, pool.spec.lease.longest_hold(), "hold")),
+            Ok(hold) => match hold.guests.iter().find_map(Subject::problem) {
+                Some(Problem { path, message }) => Some(format!("a guest's {path} {message}")),
+                None => hold.ttl.and_then(|ttl| within(ttl, pool.spec.lease.longest_hold(), "hold")),
+            },
         },
         _ => None,
     };

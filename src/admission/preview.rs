@@ -261,13 +261,8 @@ fn misnamed(metadata: &Value) -> Option<Violation> {
         Some(stem) if metadata["name"].is_blank() => ("generateName", format!("{stem}x")),
         _ => ("name", metadata["name"].text().to_owned()),
     };
-    let is_part = |part: &str| {
-        let inner = part.trim_matches('-');
-        !part.is_empty() && inner == part && part.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
-    };
     let message = "needs at most 253 lower-case letters, digits, '-' or '.', with a letter or digit at each end";
-    (name.len() > 253 || !name.split('.').all(is_part))
-        .then(|| Violation::new(admission::INVALID, format!("metadata.{field}"), message))
+    (!names::is_dns_subdomain(&name)).then(|| Violation::new(admission::INVALID, format!("metadata.{field}"), message))
 }
 
 fn mistyped(kind: Kind, object: &Value) -> Option<Problem> {

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::values::{Problem, names};
+
 api_enum! { pub enum SubjectKind { User, Group, ServiceAccount } }
 
 /// A user, group or ServiceAccount, as in a RoleBinding.
@@ -47,6 +49,28 @@ impl Subject {
     /// The group of this name.
     pub fn group(name: &str) -> Self {
         Self { kind: SubjectKind::Group, name: name.into(), ..Self::default() }
+    }
+
+    /// Why no RoleBinding could name it, if none could. The path is `name` or `namespace`.
+    pub fn problem(&self) -> Option<Problem> {
+        let Self { name, namespace, .. } = self;
+        let is_account = self.kind == SubjectKind::ServiceAccount;
+        // The API server reads what is applied as YAML, which has no room for these.
+        let is_unprintable = |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{fffe}' | '\u{ffff}');
+        let (field, message) = if name.is_empty() {
+            ("name", "is required".into())
+        } else if name.contains(is_unprintable) {
+            ("name", format!("{name:?} has a control character; remove it"))
+        } else if is_account == namespace.is_empty() {
+            ("namespace", "is required for a ServiceAccount, and not allowed for a user or a group".into())
+        } else if is_account && !names::is_dns_subdomain(name) {
+            ("name", format!("{name:?} cannot name a ServiceAccount; use lower-case letters, digits, '-' or '.'"))
+        } else if is_account && !names::is_dns_label(namespace) {
+            ("namespace", format!("{namespace:?} cannot name a namespace; use lower-case letters, digits or '-'"))
+        } else {
+            return None;
+        };
+        Some(Problem::new(field, message))
     }
 
     /// Whether it is this user, or one of their groups.

@@ -29,6 +29,15 @@ pub fn is_dns_label(text: &str) -> bool {
     is_word(text, |c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
 }
 
+/// Whether `text` could name a pod, a Secret or a ServiceAccount.
+pub fn is_dns_subdomain(text: &str) -> bool {
+    let is_part = |part: &str| {
+        let is_allowed = |c| matches!(c, 'a'..='z' | '0'..='9' | '-');
+        !part.is_empty() && part.trim_matches('-') == part && part.chars().all(is_allowed)
+    };
+    text.len() <= 253 && text.split('.').all(is_part)
+}
+
 /// Whether `text` could be the value of a Kubernetes label.
 pub fn is_label_value(text: &str) -> bool {
     text.is_empty() || is_word(text, is_label_char)

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{Offer, validate_vm};
-use crate::api::{Label, PodLabel, Pool, PoolQuota, Resources, Subject, SubjectKind};
+use crate::api::{Label, PodLabel, Pool, PoolQuota, Resources, Subject};
 use crate::kind::pod::CONTAINER_LISTS;
 use crate::policy::{rules, template};
 use crate::raw::{Json, keys, to_value};
@@ -60,14 +60,7 @@ impl Findings {
 
     fn subjects(&mut self, subjects: &[Subject], path: &str) {
         for (index, subject) in subjects.iter().enumerate() {
-            self.require(!subject.name.is_empty(), format!("{path}[{index}].name"), "is required");
-            let needs_namespace = subject.kind == SubjectKind::ServiceAccount;
-            let message = "is required for a ServiceAccount, and not allowed for a user or a group";
-            self.require(
-                needs_namespace != subject.namespace.is_empty(),
-                format!("{path}[{index}].namespace"),
-                message,
-            );
+            self.within(&format!("{path}[{index}]"), |found| found.errors.extend(subject.problem()));
         }
     }
 
