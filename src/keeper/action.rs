@@ -41,6 +41,8 @@ pub enum Step {
     Wait(Option<Waiting>),
     MarkReady,
     MarkHeld,
+    /// Set its heartbeat to this text.
+    Beat(String),
     Fail(Failure),
     Report(SandboxStatus),
     Delete(Why),

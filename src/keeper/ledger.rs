@@ -81,7 +81,8 @@ impl FenceDue {
 #[derive(Debug)]
 pub struct Ledger {
     epoch: String,
-    pub(super) elected: Timestamp,
+    /// Since when this keeper has seen all that happens. No client is blamed for silence before that.
+    pub(super) watching_since: Timestamp,
     serial: u64,
     pub(super) pending: HashMap<String, Pending>,
     pub(super) retries: Retries,
@@ -109,12 +110,17 @@ impl Ledger {
             (node.uid.clone(), pending)
         });
         let (retries, stock) = Default::default();
-        Self { epoch: epoch.to_owned(), elected: now, serial: 0, pending: pending.collect(), retries, stock }
+        Self { epoch: epoch.to_owned(), watching_since: now, serial: 0, pending: pending.collect(), retries, stock }
     }
 
     /// The name of this keeper's term.
     pub fn epoch(&self) -> &str {
         &self.epoch
+    }
+
+    /// Call this for as long as a watch is broken.
+    pub fn note_blindness(&mut self, now: Timestamp) {
+        self.watching_since = now;
     }
 
     /// Forgets what the snapshot has caught up with.

@@ -4,6 +4,8 @@
 //! ledger only makes it more careful: it counts writes that the watches have not shown yet, and spaces out retries.
 
 mod action;
+mod endings;
+mod heartbeats;
 mod ledger;
 mod plan_state;
 mod pools;
@@ -30,6 +32,7 @@ pub fn plan(snapshot: &Snapshot, ledger: &Ledger, now: Timestamp) -> Vec<Action>
     // 2. Make sure that no earlier write, an old keeper's or one of ours that timed out, can still land.
     let fenced = upkeep::fence(&mut plan);
     // 3. End, fail, provision and mark the nodes that are ours.
+    endings::run(&mut plan);
     upkeep::run(&mut plan);
     sandboxes::run(&mut plan);
     vms::run(&mut plan);

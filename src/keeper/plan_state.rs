@@ -48,6 +48,7 @@ pub struct PlanState<'a> {
     pub actions: Vec<Action>,
     /// The UIDs of the nodes that this plan writes.
     written: HashSet<&'a str>,
+    failed: HashSet<&'a str>,
     ended: HashSet<&'a str>,
 }
 
@@ -71,8 +72,8 @@ impl<'a> PlanState<'a> {
             count(&mut draining, snapshot, policy, charged().filter(is_going));
             pools.push((policy, nodes));
         }
-        let (actions, written, ended) = Default::default();
-        Self { snapshot, ledger, now, pools, found: usage.clone(), usage, draining, actions, written, ended }
+        let (actions, written, failed, ended) = Default::default();
+        Self { snapshot, ledger, now, pools, found: usage.clone(), usage, draining, actions, written, failed, ended }
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = PlannedNode<'a>> {
@@ -91,7 +92,12 @@ impl<'a> PlanState<'a> {
 
     /// Whether the node is deleting or failed, or this plan makes it so.
     pub fn is_ending(&self, planned: PlannedNode) -> bool {
-        planned.node.deleting || planned.node.failure.is_some() || self.ended.contains(planned.node.uid.as_str())
+        self.is_deleted(planned) || planned.node.failure.is_some() || self.failed.contains(planned.node.uid.as_str())
+    }
+
+    /// Whether the node is deleting, or this plan wants it so.
+    pub fn is_deleted(&self, planned: PlannedNode) -> bool {
+        planned.node.deleting || self.ended.contains(planned.node.uid.as_str())
     }
 
     pub fn may_write(&self, planned: PlannedNode, step: &Step) -> bool {
@@ -105,17 +111,21 @@ impl<'a> PlanState<'a> {
 
     /// Plans a write, unless the node is busy or the same write is waiting to be retried.
     pub fn write(&mut self, planned: PlannedNode<'a>, step: Step) {
-        let ends = matches!(step, Step::Delete(_) | Step::Fail(_));
-        if ends
-            && self.ended.insert(&planned.entry.node.uid)
-            && matches!(step, Step::Delete(_))
-            && planned.node.is_charged()
-        {
-            self.draining.add(&planned.limits(self.snapshot), &planned.node.charge);
+        match step {
+            Step::Delete(_) => self.count_as_ended(planned),
+            Step::Fail(_) => _ = self.failed.insert(&planned.entry.node.uid),
+            _ => {}
         }
         if self.may_write(planned, &step) {
             self.written.insert(&planned.entry.node.uid);
             self.actions.push(Action::Write(Arc::clone(planned.entry), step));
+        }
+    }
+
+    /// Takes a node to be on its way out, whether or not this plan can delete it.
+    pub fn count_as_ended(&mut self, planned: PlannedNode<'a>) {
+        if self.ended.insert(&planned.entry.node.uid) && planned.node.is_charged() {
+            self.draining.add(&planned.limits(self.snapshot), &planned.node.charge);
         }
     }
 

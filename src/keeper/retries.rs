@@ -166,6 +166,11 @@ impl Retries {
         self.0.get(key).is_some_and(|last| last.failures >= PATIENCE)
     }
 
+    /// Whether the writes to a node have failed too often to be waited for.
+    pub fn has_given_up_on(&self, uid: &str) -> bool {
+        [Key::Write, Key::Fence].iter().any(|key| self.is_out_of_patience(&key(uid.to_owned())))
+    }
+
     /// By UID. Of two troubles with one node, a final one counts, else the chore's.
     pub fn troubles(&self) -> HashMap<&str, Trouble<'_>> {
         let mut found = Vec::new();

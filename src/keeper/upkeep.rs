@@ -1,23 +1,18 @@
-//! The life of each leased or warm node, apart from its gate.
+//! The life of each leased or warm node, between its gate and its end.
 
 use std::sync::Arc;
-
-use jiff::Timestamp;
 
 use super::{
     Action, Chore, Step, Why,
     ledger::Doubt,
     plan_state::{PlanState, PlannedNode},
     retries::Trouble,
-    warm,
 };
 use crate::api::Kind;
-use crate::node::{Failure, FailureKind, HEARTBEAT_LAPSE, Health, Node, Tenure};
+use crate::node::{Failure, FailureKind, Health, Node, Tenure};
 use crate::state::Entry;
 use crate::values::Span;
 
-/// A node that never started has no logs to keep, yet takes room; this is long enough for its client to read why.
-const KEEP_UNSTARTED: Span = Span(60);
 /// How long another controller gets to make a Secret or a ConfigMap that a new pod mounts.
 const MOUNTS_WITHIN: Span = Span(10);
 
@@ -36,13 +31,10 @@ pub fn fence(plan: &mut PlanState) -> bool {
 
 pub fn run(plan: &mut PlanState) {
     let troubles = plan.ledger.retries.troubles();
-    for planned in plan.select(|planned| planned.tenure != Tenure::Plain && !planned.node.deleting && !planned.pending)
+    for planned in
+        plan.select(|planned| planned.tenure != Tenure::Plain && !plan.is_deleted(*planned) && !planned.pending)
     {
         let node = planned.node;
-        if let Some(why) = reason_to_end(plan, planned) {
-            plan.write(planned, Step::Delete(why));
-            continue;
-        }
         if let Some((kind, message)) = new_failure(plan, planned, troubles.get(node.uid.as_str()).copied()) {
             let step = match planned.tenure {
                 Tenure::Warm => Step::Delete(Why::WarmFailed(message)),
@@ -81,36 +73,6 @@ fn is_slow_to_mount(plan: &PlanState, planned: PlannedNode) -> bool {
     planned.is_launching()
         && is_slow
         && plan.snapshot.entry(Kind::Pod, &node.work_namespace(), &node.id).is_some_and(is_mounting)
-}
-
-fn reason_to_end(plan: &PlanState, planned: PlannedNode) -> Option<Why> {
-    let (node, pool) = (planned.node, &planned.policy.pool);
-    let passed = |span: Span, since: Timestamp| plan.now >= span.after(since);
-    let expired = node.expires(&pool.spec.lease).is_some_and(|end| plan.now >= end);
-    if pool.is_deleting() {
-        return Some(Why::PoolDeleted);
-    }
-    if planned.tenure == Tenure::Warm {
-        return (!warm::is_current(plan, planned)).then_some(Why::WarmOutdated);
-    }
-    if node.hold.is_some() {
-        return expired.then_some(Why::HoldEnded);
-    }
-    // While there was no keeper, the client's beats may have been refused.
-    if node.heartbeat.is_some() && passed(HEARTBEAT_LAPSE, planned.entry.renewed.max(plan.ledger.elected)) {
-        return Some(Why::ClientGone);
-    }
-    if let Some(failure) = &node.failure {
-        let kept = pool.spec.lease.failed_kept();
-        let has_logs = failure.kind == FailureKind::Died || matches!(node.health, Health::Finished(_));
-        // A launch may time out long after a short lease would have ended.
-        let expired = expired && node.ready_at.is_some();
-        return (expired || passed(if has_logs { kept } else { kept.min(KEEP_UNSTARTED) }, failure.at))
-            .then_some(Why::Reaped);
-    }
-    // A launch has its own timeout, and the lease starts when it succeeds.
-    let launching = planned.is_managed() && node.ready_at.is_none();
-    (expired && !launching).then_some(Why::LeaseEnded)
 }
 
 fn new_failure(plan: &PlanState, planned: PlannedNode, trouble: Option<Trouble>) -> Option<(FailureKind, String)> {

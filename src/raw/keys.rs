@@ -68,7 +68,7 @@ pub const BARE: &str = "request.nodepool.dev/bare";
 // Annotations that the holder may also change later.
 /// The length of the lease, counted from its start.
 pub const TTL: &str = "nodepool.dev/ttl";
-/// Any text. While present it must keep changing, or the node is ended.
+/// Any text. While present it must keep changing, or the node is ended, with those of its request that have none.
 pub const HEARTBEAT: &str = "nodepool.dev/heartbeat";
 /// A [`crate::node::Hold`], as JSON.
 pub const HOLD: &str = "nodepool.dev/hold";

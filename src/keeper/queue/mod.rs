@@ -88,8 +88,8 @@ impl<'a> Queue<'a> {
         let no_queue = head.node.gated && head.node.ticket.as_ref().is_some_and(|ticket| ticket.no_queue);
         let gives_up =
             no_queue && !matches!(fit.verdict, Verdict::RoomComing | Verdict::OwnQuota { room_coming: true });
-        let is_stuck =
-            !request.served.is_empty() && plan.now >= HALF_SERVED.after(request.last_moved().max(plan.ledger.elected));
+        let is_stuck = !request.served.is_empty()
+            && plan.now >= HALF_SERVED.after(request.last_moved().max(plan.ledger.watching_since));
         for warm in fit.in_the_way {
             if gives_up {
                 self.stock.put_back(warm);

@@ -147,7 +147,7 @@ fn assemble<'a>(
     if request.is_committed() || !by_index.is_empty() || u32::try_from(request.waiting.len()) == Ok(size) {
         return Some(request);
     }
-    if plan.now >= INCOMPLETE.after(request.last_moved()) {
+    if plan.now >= INCOMPLETE.after(request.last_moved().max(plan.ledger.watching_since)) {
         for planned in request.waiting {
             plan.write(planned, Step::Delete(Why::Incomplete));
         }

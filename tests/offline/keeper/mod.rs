@@ -1,6 +1,7 @@
 //! The keeper's rules, one at a time, on the simulation's model cluster.
 
 mod bench;
+mod heartbeats;
 mod leases;
 mod ledger;
 mod neighbours;

@@ -40,7 +40,9 @@ pub async fn run(replica: &Arc<Replica>, term: &Term) {
             ledger.finish(&receipt, outcome, &snapshot, now);
         }
         ledger.observe(&snapshot, now);
-        // A stale cache would not show heartbeats, and every job would look dead.
+        if !caches.age().is_zero() {
+            ledger.note_blindness(now);
+        }
         let actions = if caches.problem().is_none() { keeper::plan(&snapshot, &ledger, now) } else { Vec::new() };
         // After the snapshot: whatever it shows existed within our term, so the next keeper's list has it and fences it.
         if !term.is_current() {
