@@ -1100,6 +1100,10 @@ spec:
               maxPriority:
                 description: "The highest priority that a request may have; higher is served first. Default: 100."
                 type: integer
+              maxQueued:
+                description: "How many workloads one holder may have waiting at their gates. Default: 2000."
+                minimum: 0
+                type: integer
               namespace:
                 description: "The namespace of the pool's nodes; created if missing, and immutable. Default: the pool's name."
                 maxLength: 262144
