@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    Context, Decision, LABEL, QUOTA, RESERVED, Review, ask, kubevirt,
+    Context, Decision, LABEL, QUOTA, RESERVED, Review, ask, kubevirt, queue, size,
     stamps::{ASKED_ANNOTATIONS, ASKED_LABELS, Stamps},
 };
 use crate::api::{Kind, WhenFull};
@@ -11,14 +11,14 @@ use crate::kind::{pod, vm};
 use crate::node::{Node, Tenure};
 use crate::policy::{Offer, Usage, Violation, Workload, rules, usage};
 use crate::raw::{Json, keys};
-use crate::state::Claim;
+use crate::state::{Claim, Index};
 use crate::values::{Amounts, NODES, Quantity, is_device, names};
 
 const GRANT_PRIVILEGE: &str = "If you did not set that, an earlier admission step did, and an admin must exempt the \
     pool's namespace from it. On OpenShift: `oc adm policy add-scc-to-user privileged -z default -n NAMESPACE`, and give \
     the label the annotation openshift.io/required-scc: privileged.";
 
-pub fn check(context: &Context, kind: Kind, review: &Review) -> Decision {
+pub fn check(index: &Index, context: &Context, kind: Kind, review: &Review) -> Decision {
     let object = &review.object;
     if kind == Kind::Pod && context.by_kubevirt() {
         return Decision::default();
@@ -54,6 +54,8 @@ pub fn check(context: &Context, kind: Kind, review: &Review) -> Decision {
         check_envelope(sandbox, &node, found);
     } else {
         found.extend(uncounted_devices(context, &node, object, offer));
+        found.extend(size::too_many_resources(&node.charge));
+        found.extend(queue::excess(index, context.pool, &node));
         check_room(context, node, review, &mut decision);
     }
     decision

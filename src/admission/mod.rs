@@ -11,6 +11,7 @@ mod create;
 mod kubevirt;
 mod mutate;
 pub mod preview;
+mod queue;
 mod review;
 mod sender;
 mod size;
@@ -132,7 +133,7 @@ pub fn validate(index: &Index, review: &Review) -> Decision {
         }
         (Target::Entry, _) => access::enter(index, &context, review),
         (Target::Instance, Operation::Create) => kubevirt::create_instance(index, &context, review),
-        (Target::Workload(kind), Operation::Create) => create::check(&context, kind, review),
+        (Target::Workload(kind), Operation::Create) => create::check(index, &context, kind, review),
         (Target::Workload(kind), Operation::Update) => update::check(&context, kind, review),
         _ => Decision::default(),
     }

@@ -12,8 +12,6 @@ use crate::raw::{decode, keys, to_text};
 
 /// The API server takes requests of 3 MiB, and a review of an update carries the object twice.
 pub const MAX_REVIEW_BYTES: usize = 8 << 20;
-/// Of each of the two objects; see [`decode`]. It holds the most environment variables that etcd can store.
-pub(super) const MAX_WEIGHT: usize = 30 << 20;
 /// Far more than an identity provider puts into a token.
 const MAX_USER_BYTES: usize = 256 << 10;
 const LARGE_USER: &str = "the user's name and groups take more than 256 KiB";
@@ -73,7 +71,7 @@ pub struct Review {
 }
 
 fn object<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
-    decode::object(deserializer, MAX_WEIGHT)
+    decode::object(deserializer, decode::MAX_WEIGHT)
 }
 
 fn user<'de, D: Deserializer<'de>>(deserializer: D) -> Result<User, D::Error> {

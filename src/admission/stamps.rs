@@ -9,6 +9,7 @@ use crate::api::{Kind, Label, NodeType};
 use crate::node::{Tenure, Ticket, decoded};
 use crate::policy::{Offer, identity_labels, nodepool_labels};
 use crate::raw::{Json, Meta, keys, to_text};
+use crate::state::abridge;
 use crate::values::Amounts;
 
 /// What a user may write under our prefix on a new workload.
@@ -60,7 +61,7 @@ impl Stamps {
         let annotations = vec![
             (keys::HOLDER, name_if(Tenure::Leased)),
             (keys::CREATOR, name_if(Tenure::Plain)),
-            (keys::GROUPS, by_person.then(|| to_text(&user.groups))),
+            (keys::GROUPS, by_person.then(|| abridge::stamped_groups(&user.groups, context.catalog))),
             (keys::POOL_UID, pool.metadata.uid.clone().filter(|_| tenure != Tenure::Plain)),
             (keys::EXTRA_CHARGE, amounts(extra)),
             (keys::WORKER_CHARGE, amounts(per_worker)),

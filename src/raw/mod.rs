@@ -5,7 +5,10 @@ pub mod draft;
 pub mod json;
 pub mod keys;
 pub mod object;
+pub mod split;
 
+pub use decode::stored;
 pub use draft::{Draft, FieldPath};
 pub use json::{Json, Meta, to_text, to_value};
 pub use object::Object;
+pub use split::Splitter;

@@ -1,32 +1,37 @@
 //! The snapshot as watches keep it up to date, with the running totals that admission reads.
 
 use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::{
+    abridge,
+    reservations::{self, Reservations},
+};
 use crate::api::{Kind, User};
 use crate::kind::vm;
 use crate::node::{Health, Node, Tenure};
 use crate::policy::{Catalog, Shortfall, Usage, usage};
 use crate::raw::{Json, Meta, keys};
 use crate::state::{Entry, Helper, Namespace, Snapshot};
-use crate::values::{Amounts, Span};
-
-/// How long room is kept for a workload that was admitted but has not appeared; its create may have failed after us.
-const RESERVATION: Span = Span(5);
+use crate::values::Amounts;
 
 /// One replica's view of the cluster.
 #[derive(Default)]
 pub struct Index {
     snapshot: Snapshot,
-    /// What is running or about to: open gates, gates that the keeper has yet to look at, and reservations. Warm nodes
-    /// give way, so they are left out.
+    /// What is running or about to: open gates, and gates that the keeper has yet to look at. Warm nodes give way, so
+    /// they are left out.
     taken: Usage,
-    reservations: VecDeque<(Timestamp, Claim)>,
+    reservations: Reservations,
+    /// How many workloads are at their gates, by namespace and user.
+    queues: HashMap<(String, Option<String>), u32>,
+    /// Each [`Entry::all_groups`], once.
+    group_lists: HashSet<Arc<str>>,
     /// From a sandbox's own namespace to the namespace and name of the sandbox.
     sandboxes: HashMap<String, (String, String)>,
 }
@@ -39,6 +44,16 @@ pub struct Claim {
     pub name: String,
     pub user: Option<User>,
     pub charge: Amounts,
+}
+
+/// Whether there is room for a claim.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Room {
+    Free,
+    /// There is none if the workloads that were just admitted come to exist. The watch will soon tell.
+    Contested(Vec<Shortfall>),
+    /// Workloads that exist have it.
+    Taken(Vec<Shortfall>),
 }
 
 impl Index {
@@ -61,6 +76,16 @@ impl Index {
     pub fn sandbox_of(&self, namespace: &str) -> Option<&Node> {
         let (home, name) = self.sandboxes.get(namespace)?;
         self.snapshot.entry(Kind::Sandbox, home, name).map(|entry| &entry.node)
+    }
+
+    /// Whether an object of this kind could matter in this namespace. Any other need not even be read.
+    pub fn governs(&self, kind: Kind, namespace: &str) -> bool {
+        kind == Kind::Sandbox || self.catalog().pool_in(namespace).is_some() || self.sandboxes.contains_key(namespace)
+    }
+
+    /// How many of a user's workloads are at their gates in a namespace; with no user, how many that are nobody's.
+    pub fn queued(&self, namespace: &str, user: Option<&str>) -> u32 {
+        self.queues.get(&(namespace.to_owned(), user.map(str::to_owned))).copied().unwrap_or(0)
     }
 
     /// Changes pools or quotas. A namespace that is new to the catalog counts as unlisted until [`Index::mark_listed`].
@@ -89,11 +114,29 @@ impl Index {
             // Sandboxes stay, since their finalizers need the keeper.
             self.retain(|node| node.namespace != *namespace || node.kind() == Kind::Sandbox);
         }
+        self.choose_groups_anew();
         self.taken = Usage::default();
         for entry in self.snapshot.entries() {
             count(&mut self.taken, &after, entry, Usage::add);
         }
-        self.reservations.clear();
+        self.reservations = Reservations::default();
+    }
+
+    /// A quota may have come to name another group.
+    fn choose_groups_anew(&mut self) {
+        let Snapshot { workloads, catalog, .. } = &mut self.snapshot;
+        let counted =
+            |list: &str| abridge::counted_groups(&serde_json::from_str::<Vec<_>>(list).unwrap_or_default(), catalog);
+        let chosen: HashMap<_, _> = self.group_lists.iter().map(|list| (list, counted(list))).collect();
+        for workloads in workloads.values_mut().filter(|_| !chosen.is_empty()) {
+            for entry in Arc::make_mut(workloads).values_mut() {
+                if let Some(groups) = entry.all_groups.as_ref().and_then(|list| chosen.get(list))
+                    && let Some(user) = &mut Arc::make_mut(entry).node.user
+                {
+                    user.groups.clone_from(groups);
+                }
+            }
+        }
     }
 
     /// Notes that every workload of this kind in these namespaces has been applied.
@@ -111,11 +154,11 @@ impl Index {
         edit(Arc::make_mut(&mut self.snapshot.namespaces));
     }
 
-    /// Records a workload, if it is any of our business. Returns whether it was.
+    /// Records a workload, if it is any of our business. Returns whether it was. A sandbox must come before its members.
     pub fn apply(&mut self, kind: Kind, object: &Value, now: Timestamp) -> bool {
         let namespace = object.namespace();
-        if kind != Kind::Sandbox && self.catalog().pool_in(namespace).is_none() && object.label(keys::SANDBOX).is_none()
-        {
+        let is_member = || self.sandbox_of(namespace).is_some_and(|it| object.label(keys::SANDBOX) == Some(&it.uid));
+        if kind != Kind::Sandbox && self.catalog().pool_in(namespace).is_none() && !is_member() {
             return false;
         }
         let mut node = Node::read(kind, object);
@@ -131,12 +174,18 @@ impl Index {
     }
 
     /// Records a workload that has been read already.
-    pub fn put(&mut self, node: Node, helper: Option<Helper>, now: Timestamp) {
+    pub fn put(&mut self, mut node: Node, helper: Option<Helper>, now: Timestamp) {
         let (kind, catalog) = (node.kind(), Arc::clone(&self.snapshot.catalog));
-        let old = self.remove(kind, &node.namespace, &node.id).filter(|old| old.node.uid == node.uid);
+        if self.snapshot.entry(kind, &node.namespace, &node.id).is_some_and(|old| old.node.uid != node.uid) {
+            self.remove(kind, &node.namespace, &node.id);
+        }
+        let old = self.take(kind, &node.namespace, &node.id);
         let same = |claim: &Claim| claim.name == node.id && claim.namespace == node.namespace && claim.kind == kind;
-        while let Some(index) = self.reservations.iter().position(|(_, claim)| same(claim)) {
-            self.unreserve(index);
+        self.reservations.cancel(&catalog, same);
+        let all_groups = node.user.as_mut().and_then(|user| self.set_groups_aside(user));
+        let abridged = abridge::node(&mut node, &catalog) || all_groups.is_some();
+        if let Some(queue) = queue_of(&node) {
+            *self.queues.entry(queue).or_default() += 1;
         }
         if kind == Kind::Sandbox {
             self.sandboxes.insert(node.work_namespace(), (node.namespace.clone(), node.id.clone()));
@@ -146,14 +195,40 @@ impl Index {
         let troubled = matches!(node.health, Health::Troubled { .. })
             .then(|| old.as_ref().and_then(|old| old.troubled).unwrap_or(now));
         let renewed = old.filter(|old| old.node.heartbeat == node.heartbeat).map_or(now, |old| old.renewed);
-        let entry = Entry { node, seen, renewed, furnished, troubled, helper };
+        let entry = Entry { node, seen, renewed, furnished, troubled, helper, abridged, all_groups };
         count(&mut self.taken, &catalog, &entry, Usage::add);
         let workloads = self.snapshot.workloads.entry(entry.node.namespace.clone()).or_default();
         Arc::make_mut(workloads).insert((kind, entry.node.id.clone()), Arc::new(entry));
     }
 
-    /// Forgets a workload, and returns its record.
+    /// Leaves a user of many groups those that a quota names, and returns the list that their records share.
+    fn set_groups_aside(&mut self, user: &mut User) -> Option<Arc<str>> {
+        if !abridge::is_large(&user.groups) {
+            return None;
+        }
+        let list = abridge::stamped_groups(&user.groups, self.catalog());
+        user.groups = abridge::counted_groups(&user.groups, self.catalog());
+        if !self.group_lists.contains(list.as_str()) {
+            self.group_lists.retain(|list| Arc::strong_count(list) > 1);
+            self.group_lists.insert(list.as_str().into());
+        }
+        self.group_lists.get(list.as_str()).cloned()
+    }
+
+    /// Forgets a workload, and a sandbox's members with it. Returns its record.
     pub fn remove(&mut self, kind: Kind, namespace: &str, name: &str) -> Option<Arc<Entry>> {
+        let entry = self.take(kind, namespace, name)?;
+        let home = entry.node.work_namespace();
+        if kind == Kind::Sandbox && self.catalog().pool_in(&home).is_none() {
+            let members = self.snapshot.workloads.get(&home).cloned().unwrap_or_default();
+            for (kind, name) in members.keys().filter(|(kind, _)| *kind != Kind::Sandbox) {
+                self.take(*kind, &home, name);
+            }
+        }
+        Some(entry)
+    }
+
+    fn take(&mut self, kind: Kind, namespace: &str, name: &str) -> Option<Arc<Entry>> {
         let workloads = Arc::make_mut(self.snapshot.workloads.get_mut(namespace)?);
         let entry = workloads.remove(&(kind, name.to_owned()))?;
         if workloads.is_empty() {
@@ -161,6 +236,11 @@ impl Index {
         }
         if kind == Kind::Sandbox {
             self.sandboxes.remove(&entry.node.work_namespace());
+        }
+        if let Some(queue) = queue_of(&entry.node)
+            && let Some(length) = self.queues.remove(&queue).filter(|length| *length > 1)
+        {
+            self.queues.insert(queue, length - 1);
         }
         count(&mut self.taken, &self.snapshot.catalog, &entry, Usage::subtract);
         Some(entry)
@@ -173,32 +253,47 @@ impl Index {
         }
     }
 
-    /// Where a claim does not fit now. If it fits and is to be `kept`, its room is reserved.
+    /// Where a claim does not fit now, reservations included. If it fits and is to be `kept`, its room is reserved.
     pub fn claim(&mut self, claim: Claim, kept: bool, now: Timestamp) -> Vec<Shortfall> {
-        while self.reservations.front().is_some_and(|(until, _)| *until <= now) {
-            self.unreserve(0);
+        match self.find_room(claim, kept, now) {
+            Room::Free => Vec::new(),
+            Room::Contested(short) | Room::Taken(short) => short,
         }
-        let catalog = Arc::clone(&self.snapshot.catalog);
-        let Some(policy) = catalog.pool_in(&claim.namespace) else { return Vec::new() };
-        let limits = usage::limits(&catalog, &policy.pool, claim.user.as_ref());
-        let short = self.taken.shortfalls(&limits, &claim.charge);
-        // A second create of one name will fail, and must take nothing.
-        let is_new = self.snapshot.entry(claim.kind, &claim.namespace, &claim.name).is_none();
-        if short.is_empty() && kept && is_new {
-            self.taken.add(&limits, &claim.charge);
-            self.reservations.push_back((RESERVATION.after(now), claim));
-        }
-        short
     }
 
-    fn unreserve(&mut self, index: usize) {
-        let catalog = &self.snapshot.catalog;
-        if let Some((_, claim)) = self.reservations.remove(index)
-            && let Some(policy) = catalog.pool_in(&claim.namespace)
-        {
-            self.taken.subtract(&usage::limits(catalog, &policy.pool, claim.user.as_ref()), &claim.charge);
+    /// As [`Index::claim`], but it tells what is known from what is only expected.
+    pub fn find_room(&mut self, claim: Claim, kept: bool, now: Timestamp) -> Room {
+        let catalog = Arc::clone(&self.snapshot.catalog);
+        self.reservations.expire(&catalog, now);
+        let limits = reservations::limits(&claim, &catalog);
+        let short = self.taken.shortfalls(&limits, &claim.charge);
+        if !short.is_empty() {
+            return Room::Taken(short);
         }
+        let mut contested = Vec::new();
+        for usage::Limit { scope, amounts } in &limits {
+            for (resource, asked) in claim.charge.positive() {
+                let used = self.taken.of(scope, resource) + self.reservations.usage.of(scope, resource);
+                if let Some(&limit) = amounts.get(resource).filter(|limit| used + asked > **limit) {
+                    contested.push(Shortfall { scope: scope.clone(), resource: resource.into(), asked, used, limit });
+                }
+            }
+        }
+        if !contested.is_empty() {
+            return Room::Contested(contested);
+        }
+        // A second create of one name will fail, and must take nothing.
+        if kept && !limits.is_empty() && self.snapshot.entry(claim.kind, &claim.namespace, &claim.name).is_none() {
+            self.reservations.add(claim, &catalog, now);
+        }
+        Room::Free
     }
+}
+
+/// One that is being deleted still counts, since a finalizer can keep it for ever.
+fn queue_of(node: &Node) -> Option<(String, Option<String>)> {
+    (node.gated && node.tenure != Tenure::Warm)
+        .then(|| (node.namespace.clone(), node.user.as_ref().map(|user| user.username.clone())))
 }
 
 fn count(taken: &mut Usage, catalog: &Catalog, entry: &Entry, change: fn(&mut Usage, &[usage::Limit], &Amounts)) {

@@ -1,7 +1,9 @@
 //! What the watches have shown of the cluster. Admission reads the [`index`], and the keeper plans on a [`snapshot`].
 
+pub mod abridge;
 pub mod index;
+mod reservations;
 pub mod snapshot;
 
-pub use index::{Claim, Index};
+pub use index::{Claim, Index, Room};
 pub use snapshot::{Entry, Helper, Namespace, Snapshot};

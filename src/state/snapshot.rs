@@ -8,6 +8,7 @@ use std::{
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::abridge;
 use crate::api::{Enforcement, Kind};
 use crate::node::{Health, Node};
 use crate::policy::{Catalog, Offer, Policy};
@@ -15,6 +16,9 @@ use crate::raw::{
     Json, Meta,
     keys::{self, POD_SECURITY_LABEL},
 };
+
+/// They quote the names of finalizers, which users choose.
+const MAX_OBSTACLES: usize = 2000;
 
 /// The workloads of one namespace, by kind and name.
 pub type Workloads = BTreeMap<(Kind, String), Arc<Entry>>;
@@ -45,6 +49,10 @@ pub struct Entry {
     /// Since when it has been [`crate::node::Health::Troubled`], if it is.
     pub troubled: Option<Timestamp>,
     pub helper: Option<Helper>,
+    /// Whether `node` lacks some of what its object says. It is enough to decide on, but not to copy from.
+    pub abridged: bool,
+    /// Its user's groups as JSON, if they are so many that `node` has only those that a quota names. Records share it.
+    pub all_groups: Option<Arc<str>>,
 }
 
 impl Entry {
@@ -79,13 +87,14 @@ impl Namespace {
     /// Reads a stored Namespace.
     pub fn read(object: &Value) -> Self {
         let obstacles = object["status"]["conditions"].items().iter().filter(|condition| condition["status"] == "True");
-        let obstacles: Vec<_> = obstacles.map(|condition| condition["message"].text()).collect();
+        let mut obstacles = obstacles.map(|condition| condition["message"].text()).collect::<Vec<_>>().join("; ");
+        abridge::clip(&mut obstacles, MAX_OBSTACLES);
         Self {
             uid: object.uid().to_owned(),
             pool: object.label(keys::POOL).unwrap_or_default().to_owned(),
             sandbox: object.label(keys::SANDBOX).map(str::to_owned),
             checks_pod_security: object.label(POD_SECURITY_LABEL) != Some("privileged"),
-            terminating: object.is_deleting().then(|| obstacles.join("; ")),
+            terminating: object.is_deleting().then_some(obstacles),
         }
     }
 }

@@ -11,6 +11,7 @@
 //! | Module | Holds |
 //! |---|---|
 //! | [`options`], [`metrics`], [`api`] | The command line, what is counted, and calls to an API server |
+//! | [`vital`] | The tasks whose end is the end of the process |
 //! | [`caches`], [`tls`] | The watches, and the serving certificate |
 //! | [`replica`] | One of each of those, shared by every task |
 //! | [`serve`], [`election`] | Reviews, probes and scrapes, and the Lease |
@@ -25,6 +26,7 @@ mod options;
 mod replica;
 mod serve;
 mod tls;
+mod vital;
 
 use std::{
     net::{Ipv4Addr, UdpSocket},
@@ -105,9 +107,13 @@ async fn run(options: Options, large_reviews: runtime::Handle) -> anyhow::Result
     info!(version = env!("CARGO_PKG_VERSION"), "starting");
 
     let closing = CancellationToken::new();
-    tokio::spawn(caches::run(replica.api.clone(), Arc::clone(&replica.caches)));
-    tokio::spawn(tls::run(replica.api.clone(), replica.options.clone(), Arc::clone(&replica.identity)));
-    tokio::spawn(serve::status::run(Arc::clone(&replica), probes));
+    let mut vital = vital::Tasks::default();
+    vital.spawn("the watches", caches::run(replica.api.clone(), Arc::clone(&replica.caches)));
+    vital.spawn(
+        "the certificate",
+        tls::run(replica.api.clone(), replica.options.clone(), Arc::clone(&replica.identity)),
+    );
+    vital.spawn("the probes", serve::status::run(Arc::clone(&replica), probes));
     let server = tokio::spawn(serve::run(Arc::clone(&replica), reviews, closing.clone()));
     let signals = async {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
@@ -121,11 +127,13 @@ async fn run(options: Options, large_reviews: runtime::Handle) -> anyhow::Result
         // The Service goes on sending reviews until every API server has heard that we are leaving.
         tokio::time::sleep(Duration::from(replica.options.drain)).await;
         closing.cancel();
-        server.await
+        std::future::pending().await
     };
     tokio::select! {
         () = signals => anyhow::bail!("stopped by a second signal"),
-        served = life => served?,
+        death = vital.first_death() => Err(death),
+        served = server => served.context("the task for reviews has died")?,
+        never = life => never,
     }
 }
 

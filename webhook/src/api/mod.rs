@@ -1,6 +1,8 @@
 //! Calls to an API server: with a deadline, never retried behind the caller's back, and with errors that say whether a
 //! write may have happened. `kube` builds the requests. What belongs to users stays raw JSON.
 
+mod in_full;
+mod streams;
 mod transport;
 
 use std::time::Duration;
@@ -11,14 +13,15 @@ use kube::{
     Client,
     api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
     core::{ApiResource, ObjectMeta, Request, Resource, Status},
-    runtime::watcher::{self, Event},
+    runtime::watcher,
 };
 use nodepool::api::Kind;
 use nodepool::node::Node;
 use nodepool::raw::{Json, Meta, Object, object, to_text, to_value};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use transport::{WATCH_SECONDS, send};
+pub use streams::{Change, Heading};
+use transport::{WATCH_SECONDS, send, write};
 
 const MANAGER: &str = "nodepool";
 
@@ -120,7 +123,7 @@ impl Api {
         send(&self.0, collection(K::API_VERSION, K::KIND, place).get(name, &GetParams::default())).await.or_absent()
     }
 
-    /// One page of a kind's objects.
+    /// One page of a kind's objects, of at most 4 MiB. Where users decide their size, use [`Self::each`].
     pub async fn list(&self, api_version: &str, kind: &str, namespace: &str, params: ListParams) -> Result<Value> {
         send(&self.0, collection(api_version, kind, namespace).list(&params)).await
     }
@@ -147,7 +150,8 @@ impl Api {
 
     /// Creates the object, or makes our fields of it what `object` says.
     pub async fn apply(&self, object: &Value) -> Result<Value> {
-        self.at(object).patch(Patch::Apply(object)).await
+        let Remote { collection, name, .. } = self.at(object);
+        send(&self.0, collection.patch(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(object))).await
     }
 
     /// Writes a whole object, if it is still at its `resourceVersion`.
@@ -156,32 +160,14 @@ impl Api {
         send(&self.0, collection.replace(&name, &post_params(false), to_text(object).into())).await
     }
 
-    /// Lists, then watches. After an error the caller starts anew.
-    pub fn watch(
-        &self,
-        resource: &ApiResource,
-        namespace: &str,
-        config: watcher::Config,
-    ) -> impl Stream<Item = Result<Event<Object>>> + use<> {
+    /// Ticks whenever the named object may have changed. It never ends.
+    pub fn changes(&self, resource: &ApiResource, namespace: &str, name: &str) -> impl Stream<Item = ()> + use<> {
         let api = match namespace {
             "" => kube::Api::<Object>::all_with(self.0.clone(), resource),
             _ => kube::Api::namespaced_with(self.0.clone(), namespace, resource),
         };
-        // Small pages keep a list's peak memory small.
-        watcher::watcher(api, config.timeout(WATCH_SECONDS).page_size(200)).map(|event| {
-            event.map_err(|error| match &error {
-                watcher::Error::InitialListFailed(kube::Error::Api(status)) if status.code == 404 => {
-                    Error::NotFound(error.to_string())
-                }
-                _ => Error::Unknown(error.to_string()),
-            })
-        })
-    }
-
-    /// Ticks whenever the named object may have changed. It never ends.
-    pub fn changes(&self, resource: &ApiResource, namespace: &str, name: &str) -> impl Stream<Item = ()> + use<> {
         let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
-        self.watch(resource, namespace, config).then(|event| async move {
+        watcher::watcher(api, config.timeout(WATCH_SECONDS)).then(|event| async move {
             if event.is_err() {
                 // Short, since a keeper that leaves is replaced within a second even just after an outage.
                 tokio::time::sleep(Duration::from_millis(400)).await;
@@ -196,20 +182,25 @@ impl Remote<'_> {
         send(self.client, self.collection.get(&self.name, &GetParams::default())).await
     }
 
+    /// Reads its metadata alone.
+    pub async fn metadata(&self) -> Result<Value> {
+        send(self.client, self.collection.get_metadata(&self.name, &GetParams::default())).await
+    }
+
     /// Reads it, unless it has gone or another has taken its name.
     pub async fn find(&self, uid: &str) -> Result<Option<Value>> {
         Ok(self.get().await.or_absent()?.filter(|found| found["metadata"]["uid"] == uid))
     }
 
     /// Sends a patch of any sort.
-    pub async fn patch(&self, patch: Patch<&Value>) -> Result<Value> {
+    pub async fn patch(&self, patch: Patch<&Value>) -> Result {
         let params = PatchParams { force: matches!(patch, Patch::Apply(_)), ..PatchParams::apply(MANAGER) };
-        send(self.client, self.collection.patch(&self.name, &params, &patch)).await
+        write(self.client, self.collection.patch(&self.name, &params, &patch)).await
     }
 
     /// Sends a merge patch.
     pub async fn merge(&self, patch: &Value) -> Result {
-        self.patch(Patch::Merge(patch)).await.map(drop)
+        self.patch(Patch::Merge(patch)).await
     }
 
     /// Merges into the status, where that is a subresource.
@@ -225,9 +216,15 @@ impl Remote<'_> {
 
     /// Deletes it, if it has this UID and this version.
     pub async fn delete_if(&self, uid: Option<&str>, version: Option<&str>) -> Result {
+        self.delete_within(uid, version, None).await
+    }
+
+    /// As [`Self::delete_if`], with a grace period for a pod. With none, its own holds.
+    pub async fn delete_within(&self, uid: Option<&str>, version: Option<&str>, grace: Option<u32>) -> Result {
         let conditions = Preconditions { uid: uid.map(Into::into), resource_version: version.map(Into::into) };
-        let params = DeleteParams::background().preconditions(conditions);
-        send::<Value>(self.client, self.collection.delete(&self.name, &params)).await.map(drop)
+        let params =
+            DeleteParams { grace_period_seconds: grace, ..DeleteParams::background().preconditions(conditions) };
+        write(self.client, self.collection.delete(&self.name, &params)).await
     }
 
     /// Evicts a pod, within its disruption budget.

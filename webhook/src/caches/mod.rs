@@ -1,34 +1,28 @@
 //! Watches that keep the [`Index`] up to date, and know when they have not.
 
+mod follow;
 mod source;
 
 use std::{
-    collections::HashSet,
-    pin::pin,
+    collections::{BTreeSet, HashSet},
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use futures::{StreamExt, future::join_all};
-use kube::{
-    api::ListParams,
-    runtime::watcher::{Config, Event},
-};
+use futures::future::join_all;
+use kube::api::ListParams;
 use nodepool::api::Kind;
-use nodepool::policy::Catalog;
-use nodepool::raw::{Json, keys};
+use nodepool::policy::{Catalog, Policy};
 use nodepool::state::{Index, Snapshot};
 use parking_lot::RwLock;
-use source::{Key, Source, key};
+use source::{Key, Source};
 use tokio::sync::{Notify, watch};
-use tracing::{info, warn};
+use tracing::info;
 
-use crate::api::{Api, Error, Result, Tolerate};
+use crate::api::{Api, Tolerate};
 
 /// A replica whose watch has been broken for this long stops being ready.
 const STALE: Duration = Duration::from_secs(15);
-/// How often to look whether KubeVirt has been installed.
-const ABSENT_RETRY: Duration = Duration::from_secs(5);
 
 /// One watch. Its lists are numbered, so that whoever asks for one can wait for one that began afterwards.
 struct Feed {
@@ -85,7 +79,9 @@ impl Caches {
 
     /// Returns once everything has been listed anew.
     pub async fn refresh(&self) {
-        join_all(self.feeds.iter().map(Feed::relist)).await;
+        for rank in self.feeds.iter().map(|feed| feed.source.rank()).collect::<BTreeSet<_>>() {
+            join_all(self.feeds.iter().filter(|feed| feed.source.rank() == rank).map(Feed::relist)).await;
+        }
     }
 
     /// A list says nothing of what has gone, so whatever it did not show is dropped.
@@ -138,13 +134,10 @@ impl Feed {
 /// Keeps the caches up to date, for ever.
 pub async fn run(api: Api, caches: Arc<Caches>) {
     let feeds = &caches.feeds;
-    let is_workload = |feed: &Feed| matches!(feed.source, Source::Workloads(_));
-    let configured = || join_all(feeds.iter().filter(|feed| !is_workload(feed)).map(|feed| feed.reach(1)));
     let following = feeds.iter().map(|feed| async {
-        if is_workload(feed) {
-            configured().await;
-        }
-        follow(&api, &caches, feed).await;
+        let earlier = feeds.iter().filter(|other| other.source.rank() < feed.source.rank());
+        join_all(earlier.map(|other| other.reach(1))).await;
+        follow::run(&api, &caches, feed).await;
     });
     tokio::join!(join_all(following), list_new_pools(&api, &caches), follow_version(&api, &caches));
 }
@@ -160,69 +153,27 @@ async fn follow_version(api: &Api, caches: &Caches) {
     }
 }
 
-async fn follow(api: &Api, caches: &Caches, feed: &Feed) {
-    let mut wanted = feed.wanted.subscribe();
-    let mut pause = Duration::ZERO;
-    loop {
-        let number = *wanted.borrow_and_update();
-        let began = Instant::now();
-        pause = match watch_once(api, caches, feed, number, &mut wanted).await {
-            Ok(()) => continue,
-            Err(Error::NotFound(_)) if feed.source.is_optional() => {
-                caches.finish_list(feed, number, &HashSet::new(), |_| true, false);
-                ABSENT_RETRY
-            }
-            Err(error) => {
-                warn!(source = ?feed.source, "watch failed: {error}");
-                feed.broken_since.write().get_or_insert_with(Instant::now);
-                let first = Duration::from_millis(100);
-                if began.elapsed() > STALE { first } else { (pause * 2).clamp(first, Duration::from_secs(2)) }
-            }
-        };
-        let _ = tokio::time::timeout(pause, wanted.changed()).await;
-    }
-}
-
-/// Lists and then watches, until it fails or another list is wanted.
-async fn watch_once(api: &Api, caches: &Caches, feed: &Feed, number: u64, wanted: &mut watch::Receiver<u64>) -> Result {
-    let (source, catalog) = (feed.source, caches.snapshot().catalog);
-    let config = if source == Source::Namespaces { Config::default().labels(keys::POOL) } else { Config::default() };
-    let mut events = pin!(api.watch(&source.resource(), "", config));
-    let mut listing = Some(HashSet::new());
-    loop {
-        let event = tokio::select! {
-            event = events.next() => event,
-            _ = wanted.changed(), if listing.is_none() => None,
-        };
-        match event.transpose()? {
-            None => return Ok(()),
-            Some(Event::Init) => listing = Some(HashSet::new()),
-            Some(Event::InitApply(object) | Event::Apply(object)) => caches.edit(|index| {
-                let kept = source.apply(index, &object.value);
-                if let Some(listed) = listing.as_mut().filter(|_| kept) {
-                    listed.insert(key(&object.value));
-                }
-                kept
-            }),
-            Some(Event::Delete(object)) => caches.edit(|index| source.remove(index, &object.value)),
-            Some(Event::InitDone) => {
-                let covered = |namespace: &str| catalog.pool_in(namespace).is_some();
-                caches.finish_list(feed, number, &listing.take().unwrap_or_default(), covered, true);
-            }
-        }
-    }
-}
-
-/// The watch passed over a namespace's workloads until it had a pool. Most new pools have none, and need no new list.
+/// The watches passed over a namespace until it had a pool. Most new pools have no workloads, and need no new list of them.
 async fn list_new_pools(api: &Api, caches: &Caches) {
+    let mut known = Arc::<Catalog>::default();
     loop {
         caches.new_pools.notified().await;
+        let Snapshot { catalog, unlisted, .. } = caches.snapshot();
+        let is_new = |it: &Policy| known.pool_in(it.pool.namespace()).is_none_or(|old| old.pool.uid() != it.pool.uid());
+        if catalog.pools().any(is_new) {
+            let feeds = caches.feeds.iter().filter(|feed| feed.source == Source::Instancetypes { namespaced: true });
+            join_all(feeds.map(Feed::relist)).await;
+        }
+        known = catalog;
         for feed in &caches.feeds {
             let Source::Workloads(kind) = feed.source else { continue };
             feed.reach(1).await;
-            for (_, namespace) in caches.snapshot().unlisted.iter().filter(|(of, _)| *of == kind) {
-                let any = api.workloads(kind, namespace, ListParams::default().limit(1)).await.or_absent();
-                if !any.is_ok_and(|list| list.is_none_or(|list| list["items"].is_blank())) {
+            let is_still_unlisted = |it: &&(Kind, String)| caches.index.read().snapshot().unlisted.contains(it);
+            for (_, namespace) in unlisted.iter().filter(|(of, _)| *of == kind).filter(is_still_unlisted) {
+                let mut any = false;
+                let answer =
+                    api.page(&kind.resource(), namespace, &ListParams::default().limit(1), |_| any = true).await;
+                if any || answer.or_absent().is_err() {
                     feed.relist().await;
                     break;
                 }

@@ -21,7 +21,7 @@ pub enum Source {
     Workloads(Kind),
 }
 
-/// Every source. Workloads come last: which of them matter, and what they are charged, depends on the others.
+/// Every source.
 pub fn all() -> impl Iterator<Item = Source> {
     let instancetypes = [false, true].map(|namespaced| Source::Instancetypes { namespaced });
     let settings = [Source::Pools, Source::Quotas, Source::Namespaces].into_iter().chain(instancetypes);
@@ -47,6 +47,29 @@ impl Source {
             Self::Instancetypes { namespaced: true } => instancetypes("VirtualMachineInstancetype"),
             Self::Instancetypes { namespaced: false } => instancetypes("VirtualMachineClusterInstancetype"),
             Self::Workloads(kind) => kind.resource(),
+        }
+    }
+
+    /// The label selector of its lists and watches.
+    pub fn selector(self) -> Option<&'static str> {
+        (self == Self::Namespaces).then_some(keys::POOL)
+    }
+
+    /// A source is listed after those of a lower rank, which decide what it keeps and what that is charged.
+    pub fn rank(self) -> u8 {
+        match self {
+            Self::Pools | Self::Quotas | Self::Namespaces | Self::Instancetypes { namespaced: false } => 0,
+            Self::Instancetypes { namespaced: true } | Self::Workloads(Kind::Sandbox) => 1,
+            Self::Workloads(Kind::Pod | Kind::Vm) => 2,
+        }
+    }
+
+    /// Whether its objects in this namespace are worth reading.
+    pub fn matters_in(self, index: &Index, namespace: &str) -> bool {
+        match self {
+            Self::Workloads(kind) => index.governs(kind, namespace),
+            Self::Instancetypes { namespaced: true } => index.catalog().pool_in(namespace).is_some(),
+            Self::Pools | Self::Quotas | Self::Namespaces | Self::Instancetypes { namespaced: false } => true,
         }
     }
 
@@ -81,8 +104,7 @@ impl Source {
     }
 
     /// Drops an object, and returns whether it mattered.
-    pub fn remove(self, index: &mut Index, object: &Value) -> bool {
-        let gone = key(object);
+    pub fn remove(self, index: &mut Index, gone: &Key) -> bool {
         if let Self::Workloads(kind) = self {
             return index.remove(kind, &gone.0, &gone.1).is_some();
         }

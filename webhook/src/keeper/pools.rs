@@ -10,7 +10,7 @@ use nodepool::keeper::PoolStep;
 use nodepool::node::{Node, Tenure};
 use nodepool::policy::{Offer, Policy};
 use nodepool::provision::{access, ask, pool_namespace};
-use nodepool::raw::{Json, Meta, keys, to_value};
+use nodepool::raw::{self, Json, Meta, keys, to_value};
 use nodepool::values::Amounts;
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -185,23 +185,28 @@ impl Executor {
 
     /// Deals with what arrived while the webhook was going off. Returns whether users' own workloads remain.
     async fn open_last_gates(&self, pool: &Pool) -> Result<bool> {
-        let (api, first, mut inhabited) = (&self.api, ListParams::default().limit(50), false);
+        let (api, mut inhabited) = (&self.api, false);
         for kind in Kind::ALL {
-            let mut page = api.workloads(kind, pool.namespace(), first.clone()).await.or_absent()?;
-            while let Some(list) = page.take() {
-                for node in list["items"].items().iter().map(|it| Node::read(kind, it)).filter(|it| !it.deleting) {
-                    if node.tenure != Tenure::Plain && node.pool_uid.as_deref() == Some(pool.uid()) {
-                        api.node(&node).delete_if(Some(&node.uid), None).await.or_absent()?;
-                        continue;
-                    }
+            let (mut to_end, mut to_open) = (Vec::new(), Vec::new());
+            let sort = |json: &[u8]| {
+                let node = Node::read(kind, &raw::stored(json).unwrap_or_default());
+                if node.deleting {
+                    return;
+                }
+                if node.tenure != Tenure::Plain && node.pool_uid.as_deref() == Some(pool.uid()) {
+                    to_end.push((node.id, node.uid));
+                } else {
                     inhabited |= pool_namespace::is_inhabited_by(&node);
-                    if let Some(opening) = kinds::of(kind).last_opening(&node) {
-                        api.node(&node).patch(kinds::of(kind).patch(&opening)).await.or_absent()?;
-                    }
+                    to_open.extend(kinds::of(kind).last_opening(&node).map(|opening| (node.id, opening)));
                 }
-                if let Some(token) = list["metadata"]["continue"].some_text() {
-                    page = Some(api.workloads(kind, pool.namespace(), first.clone().continue_token(token)).await?);
-                }
+            };
+            api.each(&kind.resource(), pool.namespace(), ListParams::default(), sort).await.or_absent()?;
+            let object = |name: &str| api.object(kind.api_version(), kind.name(), pool.namespace(), name);
+            for (name, uid) in to_end {
+                object(&name).delete_if(Some(&uid), None).await.or_absent()?;
+            }
+            for (name, opening) in to_open {
+                object(&name).patch(kinds::of(kind).patch(&opening)).await.or_absent()?;
             }
         }
         Ok(inhabited)

@@ -3,7 +3,10 @@
 //! A review does not say what its user may do. So the API server asks its own authorizer, in a match condition, and
 //! sends the reviews of the cluster's admins to the same routes under `/admin`.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use axum::{
     Router,
@@ -16,7 +19,8 @@ use axum::{
 use jiff::Timestamp;
 use nodepool::admission::{self, Review, Verdict};
 use nodepool::policy::Violation;
-use tokio::time::timeout;
+use nodepool::state::Room;
+use tokio::time::{sleep, timeout};
 use tracing::{debug, debug_span, info};
 
 use super::{
@@ -24,6 +28,10 @@ use super::{
     pace::EXCHANGE,
 };
 use crate::replica::Replica;
+
+/// The pauses, in milliseconds, of a review whose room is contested. After a second it is let in, to wait at its gate
+/// if the others do come: so a review that the API server never sent can delay a workload, but not deny it.
+const PAUSES: [u64; 8] = [5, 10, 20, 40, 75, 150, 300, 400];
 
 #[derive(Clone, Copy)]
 enum Stage {
@@ -58,28 +66,43 @@ async fn answer(replica: Arc<Replica>, route: Route, body: Body) -> Response {
 }
 
 async fn read_and_decide(replica: Arc<Replica>, route: Route, body: Body) -> Result<Response, Refusal> {
-    let body = Received::read(body).await?;
-    if body.is_small() {
-        return Ok(decide(&replica, route, &body));
+    let (body, mut pauses) = (Arc::new(Received::read(body).await?), PAUSES.into_iter());
+    loop {
+        let pause = pauses.next();
+        let decided = if body.is_small() {
+            decide(&replica, route, &body, pause.is_some())
+        } else {
+            let (side, replica, body) = (&replica.large_reviews, Arc::clone(&replica), Arc::clone(&body));
+            let decided = side.spawn_blocking(move || decide(&replica, route, &body, pause.is_some()));
+            decided.await.unwrap_or_else(|_| Some(StatusCode::INTERNAL_SERVER_ERROR.into_response()))
+        };
+        match decided {
+            Some(response) => return Ok(response),
+            None => sleep(Duration::from_millis(pause.unwrap_or_default())).await,
+        }
     }
-    let decided = replica.large_reviews.clone().spawn_blocking(move || decide(&replica, route, &body));
-    Ok(decided.await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response()))
 }
 
-fn decide(replica: &Replica, Route { stage, administrator }: Route, body: &Received) -> Response {
+/// `None` if it `may_wait`, and should. Nothing but the body is kept meanwhile.
+fn decide(
+    replica: &Replica,
+    Route { stage, administrator }: Route,
+    body: &Received,
+    may_wait: bool,
+) -> Option<Response> {
     let began = Instant::now();
     let (uid, verdict) = match Review::parse(&body.bytes) {
         Ok(mut review) => {
             review.administrator = administrator;
             let _span = debug_span!("review", uid = review.uid).entered();
-            let verdict = judge(replica, stage, &mut review);
+            let verdict = judge(replica, stage, &mut review, may_wait)?;
             log(&review, &verdict);
             (review.uid, verdict)
         }
         Err(bad) => {
             let denials = vec![Violation::new(admission::INVALID, "", bad.to_string())];
             let Some(uid) = bad.uid else {
-                return (StatusCode::BAD_REQUEST, format!("{}\n", denials[0])).into_response();
+                return Some((StatusCode::BAD_REQUEST, format!("{}\n", denials[0])).into_response());
             };
             (uid, Verdict { denials, ..Verdict::default() })
         }
@@ -87,16 +110,21 @@ fn decide(replica: &Replica, Route { stage, administrator }: Route, body: &Recei
     let response = ([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], verdict.response(&uid))
         .into_response();
     count(replica, stage, &verdict, began);
-    response
+    Some(response)
 }
 
-fn judge(replica: &Replica, stage: Stage, review: &mut Review) -> Verdict {
+fn judge(replica: &Replica, stage: Stage, review: &mut Review, may_wait: bool) -> Option<Verdict> {
     let index = &replica.caches.index;
     if let Stage::Mutate = stage {
-        return admission::mutate(&index.read(), review);
+        return Some(admission::mutate(&index.read(), review));
     }
-    let decision = admission::validate(&index.read(), review);
-    decision.settle(review, |claim, kept| index.write().claim(claim, kept, Timestamp::now()))
+    let (decision, mut room) = (admission::validate(&index.read(), review), Room::Free);
+    let verdict = decision.settle(review, |claim, kept| {
+        room = index.write().find_room(claim, kept, Timestamp::now());
+        if let Room::Taken(short) = &room { short.clone() } else { Vec::new() }
+    });
+    let waits = may_wait && matches!(room, Room::Contested(_)) && verdict.denials.is_empty();
+    (!waits).then_some(verdict)
 }
 
 fn broken_rules(verdict: &Verdict) -> Vec<&'static str> {
