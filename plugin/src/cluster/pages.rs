@@ -1,6 +1,9 @@
-//! Lists, which are read in pages.
+//! Lists, which are read in pages, and each page one object at a time.
 
-use nodepool::raw::Json;
+use futures::TryStreamExt;
+use http::Request;
+use http_body_util::BodyExt;
+use nodepool::raw::{Json, Splitter};
 use serde_json::Value;
 
 use super::{Answer, Cluster, Url};
@@ -19,15 +22,26 @@ impl Cluster {
     }
 
     pub(super) async fn list_with_version(&self, url: &Url) -> Answer<(Vec<Value>, String)> {
+        let mut objects = Vec::new();
+        let version = self.each(url, |json| serde_json::from_slice(json).map(|it| objects.push(it)).ok()).await?;
+        Ok((objects, version))
+    }
+
+    /// Shows `read` the JSON of every object, and returns the list's version. `read` gives `None` for bad JSON.
+    pub async fn each(&self, url: &Url, mut read: impl FnMut(&[u8]) -> Option<()>) -> Answer<String> {
+        let not_json = || self.unreachable(&std::io::Error::other("the answer is not JSON"));
         let first = url.clone().with("limit", PAGE_SIZE);
-        let (mut objects, mut page) = (Vec::new(), self.get(&first).await?);
+        let mut page = first.clone();
         loop {
-            if let Some(Value::Array(items)) = page.get_mut("items") {
-                objects.append(items);
+            let mut body = self.send(Request::get(page.to_string()), Vec::new()).await?.into_body().into_data_stream();
+            let (mut splitter, mut is_json) = (Splitter::of_list(), true);
+            while let Some(bytes) = self.in_time(body.try_next()).await? {
+                splitter.feed(&bytes, |json| is_json &= read(json).is_some()).map_err(|_| not_json())?;
             }
-            match page["metadata"]["continue"].some_text() {
-                Some(token) => page = self.get(&first.clone().with("continue", token)).await?,
-                None => return Ok((objects, page["metadata"]["resourceVersion"].text().to_owned())),
+            let list = splitter.finish().ok().filter(|_| is_json).ok_or_else(not_json)?;
+            match list["metadata"]["continue"].some_text() {
+                Some(token) => page = first.clone().with("continue", token),
+                None => return Ok(list["metadata"]["resourceVersion"].text().to_owned()),
             }
         }
     }

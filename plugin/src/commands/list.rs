@@ -1,18 +1,23 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use jiff::Timestamp;
 use nodepool::api::Kind;
 use nodepool::node::State;
 use nodepool::raw::{Json, to_value};
+use nodepool::state::abridge;
 use nodepool::values::Quantity;
 use serde_json::Value;
 
-use crate::cluster::{Answer, ApiError, Flags, Update, key_value};
+use crate::cluster::{ApiError, Flags, Update, key_value};
 use crate::console;
 use crate::nodes::{Fleet, Handle, LEASED, Source, cache};
-use crate::output::{Format, JsonPath, Output, Printer};
+use crate::output::{Format, JsonPath, Output, Printer, Slot, Spool};
 use crate::record::{self, NodeRecord};
 
 /// List the nodes of every pool that you may use
@@ -67,6 +72,34 @@ fn key(handle: &Handle) -> Key {
     (handle.pool().uid().into(), handle.source.kind, handle.node.uid.clone())
 }
 
+/// A node that is to be shown. Its record waits in a [`Spool`].
+struct Row {
+    order: Order,
+    key: Key,
+    slot: Slot,
+}
+
+/// What rows are sorted by, the first field first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Order {
+    /// The field that `--sort-by` names, as a quantity if it is one, and as text.
+    chosen: Option<(Option<Quantity>, String)>,
+    created: Timestamp,
+    request: Option<String>,
+    index: Option<u32>,
+    id: String,
+}
+
+/// A text is sorted by this much of its start.
+fn sortable(text: &str) -> String {
+    let mut text = text.to_owned();
+    abridge::clip(&mut text, 256);
+    text
+}
+
+/// With `--mine`: the caller's name in each context.
+type Callers<'a> = BTreeMap<Option<&'a str>, &'a str>;
+
 impl Args {
     pub async fn run(mut self, flags: &Flags) -> Result<()> {
         if self.detail {
@@ -74,61 +107,79 @@ impl Args {
         }
         let more = self.selector.as_ref().filter(|it| !it.is_empty());
         let selector = more.map_or(LEASED.into(), |more| format!("{LEASED},{more}"));
-        let listing = Fleet::open(flags, self.pool.as_deref()).await?.list(&selector).await?;
+        let fleet = Fleet::open(flags, self.pool.as_deref()).await?;
+        let clusters =
+            fleet.clusters.iter().filter(|here| self.mine && !here.pools.is_empty()).map(|here| &here.cluster);
+        let callers = clusters.map(async |it| anyhow::Ok((it.context(), it.whoami().await?.username.as_str())));
+        let callers: Callers = try_join_all(callers).await?.into_iter().collect();
+
+        let mut printer = self.output.printer(record::COLUMNS, flags.is_spread());
+        let (spool, places) = (RefCell::new(Spool::default()), RefCell::new(Vec::new()));
+        let keep = |handle: Handle| {
+            let context = handle.cluster().context().filter(|_| flags.is_spread());
+            places.borrow_mut().extend(context.map(|context| (handle.node.id.clone(), context.to_owned())));
+            self.wants(&handle, &callers).then(|| self.row(&handle, &printer, &mut spool.borrow_mut()))
+        };
+        let listing = fleet.gather(Source::of_labels, &selector, keep).await?;
+        let (spool, places) = (spool.into_inner(), places.into_inner());
         if flags.is_spread()
-            && let Err(error) = cache::remember(&listing.handles)
+            && let Err(error) = cache::remember_contexts(places.iter().map(|(id, context)| (&**id, &**context)))
         {
             console::warn(format!("{error:#}"));
         }
-        let mut shown = BTreeMap::new();
-        for handle in &listing.handles {
-            if self.wants(handle).await? {
-                shown.insert(key(handle), NodeRecord::of(handle));
-            }
-        }
-        let mut records: Vec<_> = shown.values().cloned().collect();
-        records.sort_by_cached_key(|it| (self.chosen(it), it.created, it.request.clone(), it.index, it.id.clone()));
-        let mut printer = self.output.printer(record::COLUMNS, flags.is_spread());
-        if !self.watch {
-            return printer.list(&records, "nodes");
-        }
-        if self.output.is_table() && !records.is_empty() {
-            printer.list(&records, "nodes")?;
+        let mut rows = listing.handles.into_iter().collect::<Result<Vec<_>>>()?;
+        rows.sort_by(|a, b| a.order.cmp(&b.order));
+        // Two contexts may name one cluster.
+        let mut keys = BTreeSet::new();
+        rows.retain(|row| keys.insert(row.key.clone()));
+        if !self.watch || (self.output.is_table() && !rows.is_empty()) {
+            printer.list_of(&rows, |row| spool.get(&row.slot), "nodes")?;
         } else {
-            records.iter().try_for_each(|record| printer.one(record))?;
+            rows.iter().try_for_each(|row| printer.one(&spool.get(&row.slot)?))?;
         }
-        self.follow(&listing.sources, &selector, shown, printer).await
+        if !self.watch {
+            return Ok(());
+        }
+        let shown = Shown { slots: rows.into_iter().map(|row| (row.key, row.slot)).collect(), spool, printer };
+        self.follow(&listing.sources, &selector, &callers, shown).await
     }
 
-    async fn wants(&self, handle: &Handle) -> Answer<bool> {
+    fn row(&self, handle: &Handle, printer: &Printer, spool: &mut Spool) -> Result<Row> {
+        let (node, record) = (&handle.node, to_value(&NodeRecord::of(handle)));
+        let chosen = self.sort_by.as_ref().map(|path| {
+            let value = path.select(&record).first().copied().unwrap_or(&Value::Null);
+            (Quantity::from_json(value).ok(), sortable(value.text()))
+        });
+        let request = node.ticket.as_ref().map(|ticket| sortable(&ticket.id));
+        let order = Order { chosen, created: node.created, request, index: node.index(), id: node.id.clone() };
+        // A watch prints a node again when any of its fields changes.
+        let slot = spool.put(&if self.watch { record } else { printer.narrow(record) })?;
+        Ok(Row { order, key: key(handle), slot })
+    }
+
+    fn wants(&self, handle: &Handle, callers: &Callers) -> bool {
         let node = &handle.node;
         let among = |wanted: &[String], value: &str| wanted.is_empty() || wanted.iter().any(|it| it == value);
-        Ok(node.replaced_by.is_none()
+        node.replaced_by.is_none()
             && among(&self.state, node.state().name())
             && among(&self.label, node.label.as_deref().unwrap_or_default())
             && self.holder.as_ref().is_none_or(|holder| node.holder() == Some(holder))
-            && (!self.mine || handle.is_callers().await?)
-            && handle.has(&self.tag, self.request_id.as_deref()))
+            && (!self.mine || node.holder().is_some_and(|it| callers.get(&handle.cluster().context()) == Some(&it)))
+            && handle.has(&self.tag, self.request_id.as_deref())
     }
 
-    /// The field that `--sort-by` names, as a quantity if it is one, and as text.
-    fn chosen(&self, record: &NodeRecord) -> Option<(Option<Quantity>, String)> {
-        let (path, record) = (self.sort_by.as_ref()?, to_value(record));
-        let value = path.select(&record).first().copied().unwrap_or(&Value::Null);
-        Some((Quantity::from_json(value).ok(), value.text().to_owned()))
-    }
-
-    /// Prints only what differs from the record last `shown`; a heartbeat, say, changes nothing.
     async fn follow(
         &self,
-        sources: &[Source],
+        sources: &[(Source, Option<String>)],
         selector: &str,
-        mut shown: BTreeMap<Key, NodeRecord>,
-        mut printer: Printer<'_>,
+        callers: &Callers<'_>,
+        mut shown: Shown<'_>,
     ) -> Result<()> {
-        let watches = sources.iter().map(|source| {
-            let changes =
-                source.cluster.watch(source.url().labelled(selector), None).map_ok(move |change| (source, change));
+        let watches = sources.iter().map(|(source, version)| {
+            let changes = source
+                .cluster
+                .watch(source.url().labelled(selector), version.clone())
+                .map_ok(move |change| (source, change));
             changes.take_while(|change| std::future::ready(!change.as_ref().is_err_and(ApiError::is_not_found))).boxed()
         });
         let mut changes = stream::select_all(watches);
@@ -140,23 +191,45 @@ impl Args {
                     let present: Vec<_> = objects.into_iter().map(|object| source.handle(object)).collect();
                     let keys: BTreeSet<_> = present.iter().map(key).collect();
                     let is_gone = |it: &&Key| it.0 == source.pool.uid() && it.1 == source.kind && !keys.contains(*it);
-                    let gone = shown.keys().filter(is_gone).cloned().collect();
+                    let gone = shown.slots.keys().filter(is_gone).cloned().collect();
                     (present, gone)
                 }
             };
-            for handle in present {
-                let record = NodeRecord::of(&handle);
-                if self.wants(&handle).await?
-                    && shown.insert(key(&handle), record.clone()).is_none_or(|old| printer.shows_change(&old, &record))
-                {
-                    printer.one(&record)?;
-                }
+            for handle in present.iter().filter(|handle| self.wants(handle, callers)) {
+                shown.put(handle)?;
             }
-            for mut record in gone.iter().filter_map(|key| shown.remove(key)) {
-                record.state = "deleted";
-                printer.one(&record)?;
-            }
+            gone.iter().try_for_each(|key| shown.remove(key))?;
         }
         Ok(())
+    }
+}
+
+/// The record that a watch last showed of each node.
+struct Shown<'a> {
+    slots: BTreeMap<Key, Slot>,
+    spool: Spool,
+    printer: Printer<'a>,
+}
+
+impl Shown<'_> {
+    /// Prints only what differs; a heartbeat, say, changes nothing.
+    fn put(&mut self, handle: &Handle) -> Result<()> {
+        let (key, record) = (key(handle), to_value(&NodeRecord::of(handle)));
+        let old = self.slots.get(&key).map(|slot| self.spool.get(slot)).transpose()?;
+        if old.as_ref() == Some(&record) {
+            return Ok(());
+        }
+        if let Some(slot) = self.slots.insert(key, self.spool.put(&record)?) {
+            self.spool.free(slot);
+        }
+        if old.is_none_or(|old| self.printer.shows_change(&old, &record)) { self.printer.one(&record) } else { Ok(()) }
+    }
+
+    fn remove(&mut self, key: &Key) -> Result<()> {
+        let Some(slot) = self.slots.remove(key) else { return Ok(()) };
+        let mut record = self.spool.get(&slot)?;
+        self.spool.free(slot);
+        record["state"] = "deleted".into();
+        self.printer.one(&record)
     }
 }

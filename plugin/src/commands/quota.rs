@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, io::IsTerminal};
 use anyhow::{Result, bail};
 use crossterm::style::{Color, Stylize};
 use nodepool::api::{PoolQuota, User};
-use nodepool::node::Tenure;
+use nodepool::node::{Node, Tenure};
 use nodepool::values::{Amounts, NODES, Quantity, names};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -46,9 +46,9 @@ impl Args {
     pub async fn run(self, flags: &Flags) -> Result<()> {
         let fleet = Fleet::open(flags, None).await?;
         // Totals are everyone's to read; only who holds them needs access to the pool.
-        let handles = match fleet.list("").await {
+        let handles = match fleet.outlines(Node::is_charged).await {
             Err(error) if error.is::<Exit>() => Vec::new(),
-            listing => listing?.handles,
+            handles => handles?,
         };
         let mut records = Vec::new();
         for here in &fleet.clusters {

@@ -37,8 +37,9 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<()> {
-        let listing = Fleet::open(flags, self.pool.as_deref()).await?.list("").await?;
-        self.output.printer(COLUMNS, flags.is_spread()).list(&records(&listing.handles), "waiting requests")
+        let fleet = Fleet::open(flags, self.pool.as_deref()).await?;
+        let queued = fleet.outlines(|node| node.state() == State::Queued).await?;
+        self.output.printer(COLUMNS, flags.is_spread()).list(&records(&queued), "waiting requests")
     }
 }
 

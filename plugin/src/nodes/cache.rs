@@ -47,15 +47,18 @@ pub fn write_private(path: &Path, content: &str) -> Result<()> {
 
 /// Lets later commands find these nodes without `--contexts`.
 pub fn remember(handles: &[Handle]) -> Result<()> {
+    remember_contexts(handles.iter().filter_map(|it| Some((it.node.id.as_str(), it.cluster().context()?))))
+}
+
+/// As [`remember`], from each node's ID and context.
+pub fn remember_contexts<'a>(nodes: impl Iterator<Item = (&'a str, &'a str)>) -> Result<()> {
     for entry in root().and_then(|root| fs::read_dir(root).ok()).into_iter().flatten().flatten() {
         if entry.metadata().and_then(|it| it.modified()).is_ok_and(|at| at.elapsed().is_ok_and(|age| age > KEPT)) {
             let _ = fs::remove_dir_all(entry.path());
         }
     }
-    for handle in handles {
-        if let Some(context) = handle.cluster().context() {
-            write_private(&folder(&handle.node.id, None)?.join("context"), context)?;
-        }
+    for (id, context) in nodes {
+        write_private(&folder(id, None)?.join("context"), context)?;
     }
     Ok(())
 }

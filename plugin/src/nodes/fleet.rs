@@ -1,13 +1,14 @@
 //! The clusters that a command works on, and their pools.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow, bail};
 use futures::future::join_all;
 use nodepool::api::{Label, Pool, PoolQuota, User};
+use nodepool::node::Node;
 use nodepool::raw::{Json, keys};
 use nodepool::values::names;
-
+use serde_json::Value;
 use tokio::time::timeout;
 
 use super::{Handle, Source, concurrently};
@@ -32,11 +33,11 @@ pub struct Fleet {
     pub is_spread: bool,
 }
 
-/// The nodes that a list found, and where it looked.
-pub struct Listing {
-    pub handles: Vec<Handle>,
-    /// Those that the caller may list.
-    pub sources: Vec<Source>,
+/// The nodes that a list found, or what was kept of them, and where it looked.
+pub struct Listing<T = Handle> {
+    pub handles: Vec<T>,
+    /// Those that the caller may list, each with the version that it was listed at.
+    pub sources: Vec<(Source, Option<String>)>,
 }
 
 impl Fleet {
@@ -78,15 +79,44 @@ impl Fleet {
 
     /// As [`Self::list`], in the collections that `sources` gives for each pool.
     pub async fn list_from(&self, sources: fn(&Cluster, &Arc<Pool>) -> Vec<Source>, selector: &str) -> Result<Listing> {
+        self.gather(sources, selector, |mut handle| {
+            // Nobody can enter a queued node, and there may be thousands.
+            if handle.node.gated {
+                (handle.object["spec"], handle.object["metadata"]["annotations"]) = (Value::Null, Value::Null);
+            }
+            Some(handle)
+        })
+        .await
+    }
+
+    /// The workloads that `wanted` picks, to be counted: without their objects, tags, heartbeats and guests.
+    pub async fn outlines(&self, wanted: fn(&Node) -> bool) -> Result<Vec<Handle>> {
+        let outline = |Handle { source, mut node, .. }| {
+            wanted(&node).then(|| {
+                (node.tags, node.heartbeat, node.hold) =
+                    (BTreeMap::new(), None, node.hold.take().map(|_| Box::default()));
+                Handle { source, node, object: Value::Null }
+            })
+        };
+        Ok(self.gather(Source::of_labels, "", outline).await?.handles)
+    }
+
+    /// As [`Self::list_from`], but it holds only what `keep` makes of each node.
+    pub async fn gather<T>(
+        &self,
+        sources: fn(&Cluster, &Arc<Pool>) -> Vec<Source>,
+        selector: &str,
+        keep: impl Fn(Handle) -> Option<T>,
+    ) -> Result<Listing<T>> {
         let sources: Vec<_> = self.pools().flat_map(|(cluster, pool)| sources(cluster, pool)).collect();
-        let answers = concurrently(sources.iter().map(|source| source.list(selector))).await;
+        let answers = concurrently(sources.iter().map(|source| source.gather(selector, &keep))).await;
         let mut listing = Listing { handles: Vec::new(), sources: Vec::new() };
         let mut failure = None;
         for (source, answer) in sources.iter().zip(answers) {
             match answer {
-                Ok(handles) => {
+                Ok((handles, version)) => {
                     listing.handles.extend(handles);
-                    listing.sources.push(source.clone());
+                    listing.sources.push((source.clone(), version));
                 }
                 Err(error) if error.is_forbidden() => {}
                 Err(error) if self.is_spread && error.is_passing() => failure = Some(error),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use nodepool::api::{Kind, Pool};
 use nodepool::node::Node;
+use nodepool::raw;
 use serde_json::Value;
 
 use super::Handle;
@@ -40,7 +41,20 @@ impl Source {
 
     /// Those that match a label selector.
     pub async fn list(&self, selector: &str) -> Answer<Vec<Handle>> {
-        let objects = self.cluster.list_if_served(&self.url().labelled(selector)).await?;
-        Ok(objects.into_iter().map(|object| self.handle(object)).collect())
+        Ok(self.gather(selector, Some).await?.0)
+    }
+
+    /// What `keep` makes of each that matches, and the version to watch from, unless the cluster lacks the kind.
+    pub async fn gather<T>(
+        &self,
+        selector: &str,
+        keep: impl Fn(Handle) -> Option<T>,
+    ) -> Answer<(Vec<T>, Option<String>)> {
+        let mut kept = Vec::new();
+        let read = |json: &[u8]| raw::stored(json).map(|object| kept.extend(keep(self.handle(object))));
+        match self.cluster.each(&self.url().labelled(selector), read).await {
+            Err(error) if error.is_not_found() => Ok((Vec::new(), None)),
+            version => Ok((kept, Some(version?))),
+        }
     }
 }

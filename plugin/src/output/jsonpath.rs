@@ -14,7 +14,11 @@ const MAX_RANGES: usize = 8;
 
 /// One expression, such as `.items[?(@.state=="ready")].id`.
 #[derive(Clone, Debug)]
-pub struct JsonPath(JpQuery);
+pub struct JsonPath {
+    query: JpQuery,
+    /// In the standard's notation.
+    text: String,
+}
 
 /// Text with expressions in braces, and `{range}` up to `{end}`.
 #[derive(Clone, Debug)]
@@ -36,7 +40,8 @@ impl FromStr for JsonPath {
             return Err(bad());
         }
         let bare = text.trim().trim_start_matches('{').trim_end_matches('}').trim_start_matches(['$', '@']);
-        parse_json_path(&standard(bare)).map(Self).map_err(|_| bad())
+        let text = standard(bare);
+        Ok(Self { query: parse_json_path(&text).map_err(|_| bad())?, text })
     }
 }
 
@@ -71,7 +76,18 @@ fn standard(path: &str) -> String {
 
 impl JsonPath {
     pub fn select<'a>(&self, value: &'a Value) -> Vec<&'a Value> {
-        js_path_process(&self.0, value).unwrap_or_default().into_iter().map(QueryRef::val).collect()
+        js_path_process(&self.query, value).unwrap_or_default().into_iter().map(QueryRef::val).collect()
+    }
+
+    /// False only if it surely does not go through this field of a record.
+    fn may_pass(&self, field: &str) -> bool {
+        let text = self.text.replace("['items'][*]", "");
+        text.contains(field) || text.contains("..") || text.contains(['*', '\\'])
+    }
+
+    /// False only if what it gives surely does not depend on this field of a record.
+    pub fn may_read(&self, field: &str) -> bool {
+        self.may_pass(field) || !self.text.ends_with("']") || self.text.ends_with("'items']")
     }
 }
 
@@ -126,6 +142,15 @@ fn closing_brace(text: &str) -> Option<usize> {
 }
 
 impl Template {
+    /// As [`JsonPath::may_read`].
+    pub fn may_read(&self, field: &str) -> bool {
+        self.0.iter().any(|part| match part {
+            Part::Text(_) => false,
+            Part::Values(path) => path.may_read(field),
+            Part::Range(path, body) => path.may_pass(field) || body.may_read(field),
+        })
+    }
+
     pub fn render(&self, value: &Value) -> String {
         let plain = |found: &Value| match found {
             Value::String(text) => text.clone(),
@@ -149,6 +174,16 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_template_is_denied_no_field_that_it_could_show() {
+        let reads_tags = |text: &str| text.parse::<Template>().unwrap().may_read("tags");
+        for text in ["{.items}", "{.items[0]}", "{..job}", "{.items[*].*.job}", "{range .items[*]}{@}{end}", "{.*}"] {
+            assert!(reads_tags(text), "{text}");
+        }
+        assert!(reads_tags(r#"{.items[?(@.tags.job=="1")].id}"#));
+        assert!(!reads_tags("{.items[*].id}") && !reads_tags("{range .items[*]}{.id} {.state}{end}"));
+    }
 
     #[test]
     fn renders_what_kubectl_would() {

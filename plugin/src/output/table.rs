@@ -13,7 +13,7 @@ const GAP: usize = 3;
 /// A header, and the field of a record that is shown under it.
 pub struct Column {
     pub header: &'static str,
-    field: &'static str,
+    pub(super) field: &'static str,
     show: fn(&Value) -> String,
     wide: bool,
 }
@@ -95,12 +95,17 @@ pub struct Table {
 }
 
 impl Table {
+    /// Makes room for a row that is still to come.
+    pub fn measure(&mut self, row: &[String]) {
+        self.widths.resize(self.widths.len().max(row.len()), 0);
+        for (width, cell) in self.widths.iter_mut().zip(row) {
+            *width = cell.width().max(*width);
+        }
+    }
+
     pub fn render(&mut self, rows: &[Vec<String>]) -> String {
         for row in rows {
-            self.widths.resize(self.widths.len().max(row.len()), 0);
-            for (width, cell) in self.widths.iter_mut().zip(row) {
-                *width = cell.width().max(*width);
-            }
+            self.measure(row);
         }
         let mut text = String::new();
         for row in rows {

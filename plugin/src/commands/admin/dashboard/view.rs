@@ -14,7 +14,7 @@ use crate::commands::{
     request_list,
 };
 use crate::exit::Exit;
-use crate::nodes::{ClusterPools, Fleet, Handle};
+use crate::nodes::{ClusterPools, Fleet, Handle, Source};
 use crate::record::NodeRecord;
 
 /// What the page and the lists are made from.
@@ -39,7 +39,8 @@ impl View {
             }
         }
         anyhow::ensure!(!fleet.clusters.is_empty(), problems.join("; "));
-        let mut handles = match fleet.list("").await {
+        let without_object = |handle| Some(Handle { object: Value::Null, ..handle });
+        let mut handles = match fleet.gather(Source::of_labels, "", without_object).await {
             // Totals are everyone's to read; only the nodes need access to their pool.
             Err(error) if error.is::<Exit>() => {
                 problems.push(error.to_string());
