@@ -92,6 +92,7 @@ impl NodeRecord {
 pub fn message(node: &Node) -> Option<String> {
     let sandbox_message = node.sandbox.as_ref().map(|sandbox| sandbox.status.message.clone());
     let text = match (node.state(), &node.waiting, &node.health) {
+        (state, ..) if state == State::Deleting || node.stuck.is_some() => node.held_up_by(),
         (State::Hold, ..) => node.hold.as_ref().map(|hold| hold.reason.clone()),
         (State::Failed, ..) => node.failure_message().map(str::to_owned),
         (State::Queued | State::InUse, Some(waiting), _) if waiting.place == 0 => Some(waiting.reason.clone()),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::api::{PoolQuotaStatus, PoolStatus, SandboxStatus};
-use crate::node::{Failure, Node, Tenure, Waiting};
+use crate::node::{Failure, Node, Stuck, Tenure, Waiting};
 use crate::state::Entry;
 
 /// One thing for the keeper to do.
@@ -21,7 +21,7 @@ pub enum Action {
     },
     Pool(String, PoolStep),
     QuotaStatus(String, PoolQuotaStatus),
-    /// Delete a sandbox's namespace, if the API server confirms that the sandbox is gone.
+    /// Delete a sandbox's namespace, or let it finish terminating, if the API server confirms that the sandbox is gone.
     Sweep(String),
 }
 
@@ -43,6 +43,8 @@ pub enum Step {
     MarkHeld,
     /// Set its heartbeat to this text.
     Beat(String),
+    /// Say why it cannot be deleted, or stop saying so.
+    MarkStuck(Option<Stuck>),
     Fail(Failure),
     Report(SandboxStatus),
     Delete(Why),
@@ -59,6 +61,10 @@ pub enum Chore {
     Dismantle,
     /// Look whether the Secrets and ConfigMaps of a pod's volumes exist. Its status does not say when one is missing.
     CheckMounts,
+    /// Look whether a warm node's Secrets have changed, and if so mark it.
+    CheckSecrets,
+    /// Remove what is left of an overdue node without waiting for machines or finalizers, and say what remains.
+    Force,
 }
 
 /// One step in the life of a pool.
@@ -116,6 +122,7 @@ impl Step {
             }
             Self::MarkReady => (false, "Ready", "the node is ready".into()),
             Self::MarkHeld => (false, "Held", node.hold.as_ref()?.reason.clone()),
+            Self::MarkStuck(Some(stuck)) => (true, "Stuck", stuck.cause.clone()),
             Self::Fail(failure) => (true, "Failed", failure.message.clone()),
             Self::Delete(why) => (matches!(why, Why::WarmFailed(_) | Why::ClientGone), "Released", why.explain()?),
             _ => return None,
@@ -151,7 +158,7 @@ impl Why {
             Self::PoolDeleted => "its pool is being deleted",
             Self::Served => return None,
             Self::Incomplete => "the rest of its request never arrived",
-            Self::WarmOutdated => "the warm node was too old, or its label changed",
+            Self::WarmOutdated => "the warm node was too old, or its label or one of its Secrets changed",
             Self::WarmDiffers => {
                 "the warm pod is not what a request gets now: a LimitRange or another webhook has changed"
             }

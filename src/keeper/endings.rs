@@ -1,16 +1,16 @@
-//! When a leased or warm node ends.
+//! When a leased or warm node ends, and that it does. No other step has to succeed first.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use jiff::Timestamp;
 
 use super::{
-    Why,
+    Action, Chore, Step, Why,
     heartbeats::Heartbeats,
     plan_state::{PlanState, PlannedNode},
     warm,
 };
-use crate::node::{FailureKind, Health, Tenure};
+use crate::node::{FailureKind, Health, Stuck, Tenure};
 use crate::values::Span;
 
 /// A node that never started has no logs to keep, yet takes room; this is long enough for its client to read why.
@@ -22,9 +22,33 @@ pub fn run(plan: &mut PlanState) {
     let ours = plan.nodes().filter(|planned| planned.tenure != Tenure::Plain && !planned.entry.node.deleting);
     let due: Vec<_> = ours.filter_map(|planned| Some((planned, reason_to_end(plan, &heartbeats, planned)?))).collect();
     let uids: HashSet<_> = due.iter().map(|(planned, _)| planned.node.uid.as_str()).collect();
-    for (planned, why) in due.into_iter().filter(|(planned, _)| !planned.pending) {
-        heartbeats.delete(plan, planned, why, |other| uids.contains(other.node.uid.as_str()));
+    let is_due = |planned: PlannedNode| uids.contains(planned.node.uid.as_str());
+    for (planned, why) in due {
+        if planned.pending && !plan.is_unfenceable(planned) {
+            continue;
+        }
+        if let Some(cause) =
+            plan.ledger.retries.refused_delete(&planned.node.uid).filter(|_| planned.node.stuck.is_none())
+        {
+            plan.write(planned, Step::MarkStuck(Some(Stuck::on(&format!("it cannot be deleted: {cause}")))));
+        }
+        heartbeats.delete(plan, planned, why, is_due);
     }
+    for planned in
+        plan.select(|planned| planned.tenure != Tenure::Plain && !is_due(*planned) && is_late(plan, *planned))
+    {
+        if planned.entry.node.deleting {
+            plan.act(Action::Chore(Arc::clone(planned.entry), Chore::Force));
+        } else {
+            plan.write(planned, Step::MarkStuck(None));
+        }
+    }
+}
+
+/// Whether it has been deleting for too long, or is still marked as stuck.
+fn is_late(plan: &PlanState, planned: PlannedNode) -> bool {
+    let node = &planned.entry.node;
+    node.ending.as_ref().map_or(node.stuck.is_some(), |ending| plan.now >= ending.deadline())
 }
 
 fn reason_to_end<'a>(plan: &PlanState, heartbeats: &Heartbeats<'a>, planned: PlannedNode<'a>) -> Option<Why> {
@@ -37,8 +61,11 @@ fn reason_to_end<'a>(plan: &PlanState, heartbeats: &Heartbeats<'a>, planned: Pla
     if planned.tenure == Tenure::Warm {
         return (!warm::is_current(plan, planned)).then_some(Why::WarmOutdated);
     }
-    if node.hold.is_some() {
-        return expired.then_some(Why::HoldEnded);
+    if let Some(hold) = &node.hold {
+        // If its start cannot be written down, it began at the latest when the lease ended.
+        let lease_end = node.lease_end(&pool.spec.lease).filter(|_| node.held_since.is_none());
+        let is_over = |end: Timestamp| passed(hold.length(&pool.spec.lease), end.max(plan.ledger.watching_since));
+        return (expired || lease_end.is_some_and(is_over)).then_some(Why::HoldEnded);
     }
     if heartbeats.has_lapsed(plan, planned) {
         return Some(Why::ClientGone);
@@ -52,6 +79,8 @@ fn reason_to_end<'a>(plan: &PlanState, heartbeats: &Heartbeats<'a>, planned: Pla
             .then_some(Why::Reaped);
     }
     // A launch has its own timeout, and the lease starts when it succeeds.
-    let launching = planned.is_managed() && node.ready_at.is_none();
+    let timeout = pool.launch_timeout(node.r#type);
+    let may_yet_fail = node.started.is_some_and(|started| !passed(KEEP_UNSTARTED, timeout.after(started)));
+    let launching = planned.is_managed() && node.ready_at.is_none() && may_yet_fail;
     (expired && !launching).then_some(Why::LeaseEnded)
 }

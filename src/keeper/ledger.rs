@@ -143,7 +143,7 @@ impl Ledger {
             Action::Write(entry, step) => {
                 let node = &entry.node;
                 let earlier = self.pending.remove(&node.uid);
-                let pending = match earlier.filter(|_| matches!(step, Step::Fence)) {
+                let pending = match earlier.filter(|_| matches!(step, Step::Fence | Step::Delete(_))) {
                     Some(earlier) => Pending { serial, fence: FenceDue::Unanswered, ..earlier },
                     None => Pending { assumed: writes::assume(node, step, now), ..Pending::on(node, serial) },
                 };
@@ -159,7 +159,7 @@ impl Ledger {
     /// Takes note of how an action ended.
     pub fn finish(&mut self, receipt: &Receipt, outcome: Outcome, _snapshot: &Snapshot, now: Timestamp) {
         match &receipt.key {
-            Key::Write(uid) | Key::Fence(uid) => self.finish_write(uid, receipt, &outcome, now),
+            Key::Write(uid, _) | Key::Fence(uid) => self.finish_write(uid, receipt, &outcome, now),
             Key::Stock(pool, id) => self.stock.finish_create(pool, id, &outcome, now),
             _ => {}
         }

@@ -12,6 +12,7 @@ mod pools;
 mod queue;
 mod retries;
 mod sandboxes;
+mod secrets;
 mod stock;
 mod upkeep;
 mod vms;
@@ -21,6 +22,7 @@ mod writes;
 pub use action::{Action, Chore, Event, PoolStep, Step, WARM_FAILED, WARM_REPLACED, WARM_UNWANTED, Why};
 use jiff::Timestamp;
 pub use ledger::{Ledger, Outcome, Receipt};
+pub use secrets::secrets_of;
 pub use writes::patch;
 
 use crate::state::Snapshot;
@@ -41,6 +43,7 @@ pub fn plan(snapshot: &Snapshot, ledger: &Ledger, now: Timestamp) -> Vec<Action>
         let queue = queue::serve(&mut plan);
         // 5. Keep warm nodes with whatever room is left.
         warm::run(&mut plan, &queue);
+        secrets::run(&mut plan);
         // 6. Say how things stand.
         pools::report(&mut plan, &queue);
     }

@@ -66,10 +66,8 @@ impl<'a> PlanState<'a> {
             });
             let nodes: Vec<_> = nodes.collect();
             let charged = || nodes.iter().map(|planned| planned.node).filter(|node| node.is_charged());
-            let is_going =
-                |node: &&Node| node.due_gone.is_some_and(|due| now < OVERDUE.after(due) && due <= SOON.after(now));
             count(&mut usage, snapshot, policy, charged());
-            count(&mut draining, snapshot, policy, charged().filter(is_going));
+            count(&mut draining, snapshot, policy, charged().filter(|node| is_going(node, now)));
             pools.push((policy, nodes));
         }
         let (actions, written, failed, ended) = Default::default();
@@ -100,8 +98,21 @@ impl<'a> PlanState<'a> {
         planned.node.deleting || self.ended.contains(planned.node.uid.as_str())
     }
 
+    /// Whether a write of ours is in doubt, and fences fail to settle it.
+    pub fn is_unfenceable(&self, planned: PlannedNode) -> bool {
+        let uid = planned.node.uid.as_str();
+        planned.pending && !self.written.contains(uid) && self.ledger.retries.has_given_up_on(uid)
+    }
+
+    /// Whether the node can be counted on to make room soon.
+    pub fn is_going(&self, node: &Node) -> bool {
+        is_going(node, self.now)
+    }
+
     pub fn may_write(&self, planned: PlannedNode, step: &Step) -> bool {
-        self.is_free(planned)
+        // A node that takes no write, not even a fence, must still end.
+        let is_last_resort = || matches!(step, Step::Delete(_)) && self.is_unfenceable(planned);
+        (self.is_free(planned) || is_last_resort())
             && self.ledger.retries.is_due(
                 &Action::Write(Arc::clone(planned.entry), step.clone()),
                 self.snapshot,
@@ -124,7 +135,11 @@ impl<'a> PlanState<'a> {
 
     /// Takes a node to be on its way out, whether or not this plan can delete it.
     pub fn count_as_ended(&mut self, planned: PlannedNode<'a>) {
-        if self.ended.insert(&planned.entry.node.uid) && planned.node.is_charged() {
+        if self.ended.insert(&planned.entry.node.uid)
+            && planned.node.is_charged()
+            && !planned.node.deleting
+            && planned.node.stuck.is_none()
+        {
             self.draining.add(&planned.limits(self.snapshot), &planned.node.charge);
         }
     }
@@ -156,6 +171,10 @@ impl<'a> PlannedNode<'a> {
             && node.ready_at.is_none()
             && matches!(node.health, Health::Starting(_) | Health::Troubled { .. })
     }
+}
+
+fn is_going(node: &Node, now: Timestamp) -> bool {
+    node.due_gone.is_some_and(|due| now < OVERDUE.after(due) && due <= SOON.after(now))
 }
 
 /// Sums by user first, since working out whose limits apply costs more than adding.

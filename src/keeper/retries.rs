@@ -1,13 +1,13 @@
 //! When an action may be repeated: not while it runs, later and later while it fails, and after a rest once it is done.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     mem::{Discriminant, discriminant},
 };
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Action, Chore, Outcome, PoolStep, Step};
+use super::{Action, Chore, Outcome, PoolStep, Step, Why};
 use crate::api::{Phase, Pool};
 use crate::node::{Health, Node};
 use crate::state::Snapshot;
@@ -23,11 +23,14 @@ const MEMORY: Span = Span(60);
 /// The slot that an action takes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Key {
-    /// By UID.
-    Write(String),
+    /// By UID and step, so that two which fail in turn both back off.
+    Write(String, Discriminant<Step>),
     /// Apart from other writes, so that one which times out again and again still backs off.
     Fence(String),
     Chore(String),
+    /// Apart from other chores, so that these neither wait for one nor count as its trouble.
+    Force(String),
+    Secrets(String),
     /// By pool and node ID.
     Stock(String, String),
     /// By name.
@@ -37,13 +40,19 @@ pub enum Key {
     Sweep(String),
 }
 
+impl Key {
+    /// The UID of the node, if this is a write's slot.
+    pub fn written(&self) -> Option<&str> {
+        if let Self::Write(uid, _) | Self::Fence(uid) = self { Some(uid) } else { None }
+    }
+}
+
 /// What an action in a slot is for, with all that its result depends on. One with another purpose is due at once.
 #[derive(Debug, Default, PartialEq)]
 enum Purpose {
     /// The slot says it all.
     #[default]
     Same,
-    Write(Discriminant<Step>),
     Fence {
         version: String,
     },
@@ -108,21 +117,27 @@ pub struct Trouble<'a> {
 
 /// The last try in each slot.
 #[derive(Debug, Default)]
-pub struct Retries(HashMap<Key, Try>);
+pub struct Retries {
+    tries: HashMap<Key, Try>,
+    /// The UIDs of the nodes to which some write is out of patience.
+    given_up: HashSet<String>,
+}
 
 impl Retries {
     pub fn forget_old(&mut self, snapshot: &Snapshot, now: Timestamp) {
-        self.0.retain(|key, last| match key {
+        self.tries.retain(|key, last| match key {
             _ if last.running => true,
             Key::Pool(name) => snapshot.catalog.pool(name).is_some(),
             _ if last.failures > 0 => now < MEMORY.after(last.not_before),
             _ => now < last.not_before,
         });
+        let spent = self.tries.iter().filter(|(_, last)| last.failures >= PATIENCE);
+        self.given_up = spent.filter_map(|(key, _)| key.written().map(str::to_owned)).collect();
     }
 
     pub fn begin(&mut self, action: &Action, serial: u64, snapshot: &Snapshot) -> Key {
         let (key, purpose, rest) = terms(action, snapshot);
-        let last = self.0.entry(key.clone()).or_default();
+        let last = self.tries.entry(key.clone()).or_default();
         if last.purpose != purpose {
             *last = Try { purpose, ..Try::default() };
         }
@@ -137,7 +152,7 @@ impl Retries {
     }
 
     pub fn finish(&mut self, key: &Key, serial: u64, outcome: Outcome, now: Timestamp) {
-        let Some(last) = self.0.get_mut(key).filter(|last| last.serial == serial) else { return };
+        let Some(last) = self.tries.get_mut(key).filter(|last| last.serial == serial) else { return };
         let failed = !matches!(outcome, Outcome::Done | Outcome::Conflict);
         last.failures = if failed { last.failures + 1 } else { 0 };
         last.not_before = if failed { back_off(now, 200, last.failures, Span(10)) } else { last.rest.after(now) };
@@ -146,7 +161,7 @@ impl Retries {
 
     pub fn is_due(&self, action: &Action, snapshot: &Snapshot, now: Timestamp) -> bool {
         let (key, purpose, _) = terms(action, snapshot);
-        let Some(last) = self.0.get(&key) else { return true };
+        let Some(last) = self.tries.get(&key) else { return true };
         let rested = last.purpose != purpose || now >= last.not_before;
         match action {
             // The version orders a node's writes, so a slow answer holds up none but its own repeat.
@@ -163,31 +178,41 @@ impl Retries {
     }
 
     pub fn is_out_of_patience(&self, key: &Key) -> bool {
-        self.0.get(key).is_some_and(|last| last.failures >= PATIENCE)
+        self.tries.get(key).is_some_and(|last| last.failures >= PATIENCE)
     }
 
     /// Whether the writes to a node have failed too often to be waited for.
     pub fn has_given_up_on(&self, uid: &str) -> bool {
-        [Key::Write, Key::Fence].iter().any(|key| self.is_out_of_patience(&key(uid.to_owned())))
+        self.given_up.contains(uid)
+    }
+
+    /// Why a node's delete is refused, once that has been so for a while.
+    pub fn refused_delete(&self, uid: &str) -> Option<&str> {
+        let key = Key::Write(uid.to_owned(), discriminant(&Step::Delete(Why::Reaped)));
+        match &self.tries.get(&key).filter(|last| last.failures >= PATIENCE)?.outcome {
+            Some(Outcome::Refused(cause) | Outcome::Unknown(cause)) => Some(cause),
+            _ => None,
+        }
     }
 
     /// By UID. Of two troubles with one node, a final one counts, else the chore's.
     pub fn troubles(&self) -> HashMap<&str, Trouble<'_>> {
         let mut found = Vec::new();
-        for (key, last) in &self.0 {
-            let (Key::Chore(uid) | Key::Write(uid)) = key else { continue };
+        for (key, last) in &self.tries {
+            let (Key::Chore(uid) | Key::Write(uid, _)) = key else { continue };
             let trouble = match &last.outcome {
                 Some(Outcome::Hopeless(cause)) => Trouble { cause, is_final: true },
                 Some(Outcome::Refused(cause)) => Trouble {
                     cause,
-                    is_final: last.purpose == Purpose::Write(discriminant(&Step::Open)) && last.failures >= PATIENCE,
+                    is_final: matches!(key, Key::Write(_, step) if *step == discriminant(&Step::Open))
+                        && last.failures >= PATIENCE,
                 },
                 Some(Outcome::Unknown(cause)) => Trouble { cause, is_final: false },
                 _ => continue,
             };
             found.push((matches!(key, Key::Chore(_)), uid.as_str(), trouble));
         }
-        found.sort_by_key(|(is_chore, _, trouble)| (trouble.is_final, *is_chore));
+        found.sort_by_key(|(is_chore, _, trouble)| (trouble.is_final, *is_chore, trouble.cause));
         found.into_iter().map(|(_, uid, trouble)| (uid, trouble)).collect()
     }
 
@@ -206,7 +231,7 @@ impl Retries {
     }
 
     fn at_pool(&self, pool: &Pool, step: &PoolStep) -> Option<&Try> {
-        self.0
+        self.tries
             .get(&Key::Pool(pool.name().to_owned()))
             .filter(|last| matches!(&last.purpose, Purpose::Pool { stage, .. } if *stage == Stage::of(pool, step)))
     }
@@ -223,7 +248,7 @@ fn terms(action: &Action, snapshot: &Snapshot) -> (Key, Purpose, Span) {
         Action::Write(entry, Step::Fence) => {
             (Key::Fence(entry.node.uid.clone()), Purpose::Fence { version: entry.node.version.clone() }, Span(0))
         }
-        Action::Write(entry, step) => (Key::Write(entry.node.uid.clone()), Purpose::Write(discriminant(step)), Span(0)),
+        Action::Write(entry, step) => (Key::Write(entry.node.uid.clone(), discriminant(step)), Purpose::Same, Span(0)),
         Action::Chore(entry, chore) => {
             let node = &entry.node;
             let has_namespace = || snapshot.namespaces.contains_key(&node.work_namespace());
@@ -231,6 +256,11 @@ fn terms(action: &Action, snapshot: &Snapshot) -> (Key, Purpose, Span) {
                 Chore::Furnish => (Purpose::Provision { access: node.wanted_access() }, Span(2)),
                 Chore::Dismantle => (Purpose::Dismantle { has_namespace: has_namespace() }, Span(3)),
                 Chore::CheckMounts => (Purpose::CheckMounts, Span(60)),
+                Chore::CheckSecrets => return (Key::Secrets(node.uid.clone()), Purpose::Same, Span(60)),
+                Chore::Force => {
+                    let rest = Span(if node.is_emptied() { 30 } else { 3 });
+                    return (Key::Force(node.uid.clone()), Purpose::Same, rest);
+                }
                 Chore::Tend => tending(snapshot, node),
             };
             (Key::Chore(node.uid.clone()), purpose, rest)

@@ -27,7 +27,7 @@ pub fn run(plan: &mut PlanState) {
             plan.act(Action::Chore(Arc::clone(entry), Chore::Dismantle));
         }
     }
-    for (name, namespace) in snapshot.namespaces.iter().filter(|(_, namespace)| namespace.terminating.is_none()) {
+    for (name, namespace) in snapshot.namespaces.iter() {
         // Labels can be copied to another namespace; the name is made from the same UID.
         let is_leaked = |uid| !owners.contains(uid) && name.ends_with(&namespace_of("", uid));
         if namespace.sandbox.as_deref().is_some_and(is_leaked) {
@@ -66,7 +66,7 @@ fn observe(plan: &PlanState, planned: PlannedNode, status: &SandboxStatus) -> Sa
         let message = terminating
             .filter(|cause| !cause.is_empty())
             .map(|cause| format!("the namespace {name} is still terminating: {cause}"));
-        return SandboxStatus { message: message.unwrap_or(status.message.clone()), ..status.clone() };
+        return SandboxStatus { message: message.unwrap_or_default(), ..status.clone() };
     }
     if node.access.is_none() || status.phase == Some(Phase::Failed) {
         return status.clone();

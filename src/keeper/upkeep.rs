@@ -47,21 +47,25 @@ pub fn run(plan: &mut PlanState) {
         }
         // A node that has died is still provisioned, so that its holder can read its logs.
         let is_worth_it = node.failure.is_none() || node.sandbox.is_none() || node.access.is_some();
-        if !node.gated && planned.entry.furnished.is_none() && is_worth_it {
-            plan.act(Action::Chore(Arc::clone(planned.entry), Chore::Furnish));
-        } else if let Some(step) = missing_mark(node) {
+        let lacks_access = !node.gated && planned.entry.furnished.is_none() && is_worth_it;
+        if let Some(step) = missing_mark(node, lacks_access) {
             plan.write(planned, step);
+        }
+        if lacks_access {
+            plan.act(Action::Chore(Arc::clone(planned.entry), Chore::Furnish));
         } else if is_slow_to_mount(plan, planned) {
             plan.act(Action::Chore(Arc::clone(planned.entry), Chore::CheckMounts));
         }
     }
 }
 
-/// The first of the keeper's stamps that no longer says how the node is.
-fn missing_mark(node: &Node) -> Option<Step> {
+/// The first of the keeper's stamps that no longer says how the node is. A hold begins whatever else fails; a lease
+/// begins once its holder can enter, and until then the launch's timeout runs.
+fn missing_mark(node: &Node, lacks_access: bool) -> Option<Step> {
     let held = node.hold.is_some() && node.held_since.is_none();
-    let ready = !node.gated && node.health == Health::Ready && node.ready_at.is_none() && node.failure.is_none();
-    let served = !node.gated && node.waiting.is_some() && node.growth().is_none();
+    let is_open = !node.gated && !lacks_access;
+    let ready = is_open && node.health == Health::Ready && node.ready_at.is_none() && node.failure.is_none();
+    let served = is_open && node.waiting.is_some() && node.growth().is_none();
     let marks = [(held, Step::MarkHeld), (ready, Step::MarkReady), (served, Step::Wait(None))];
     marks.into_iter().find_map(|(is_due, step)| is_due.then_some(step))
 }

@@ -8,7 +8,7 @@ use super::{
     queue::Queue,
 };
 use crate::api::NodeType;
-use crate::node::{Health, State, Tenure};
+use crate::node::{Health, SECRETS_CHANGED, State, Tenure};
 use crate::policy::{Offer, Policy, usage};
 use crate::raw::Meta;
 use crate::state::Snapshot;
@@ -110,7 +110,9 @@ pub fn is_current(plan: &PlanState, warm: PlannedNode) -> bool {
     warm.policy.offer(stock_key(warm).1).is_some_and(|offer| {
         let too_old =
             offer.label.max_ready_age.zip(warm.node.ready_at).is_some_and(|(age, since)| plan.now >= age.after(since));
-        warm.node.fingerprint.as_ref() == Some(&offer.fingerprint) && !too_old
+        warm.node.fingerprint.as_ref() == Some(&offer.fingerprint)
+            && !too_old
+            && warm.node.secret_versions.as_deref() != Some(SECRETS_CHANGED)
     })
 }
 
@@ -183,7 +185,7 @@ fn keep<'a>(
         plan.write(surplus, Step::Delete(Why::WarmSurplus));
     }
 
-    if queue.lengths.contains_key(pool.name()) {
+    if queue.contended.contains(pool.name()) {
         return;
     }
     let limits = usage::limits(&plan.snapshot.catalog, pool, None);

@@ -32,6 +32,7 @@ pub fn patch(catalog: &Catalog, node: &Node, step: &Step, epoch: &str, now: Time
         Step::MarkReady => annotate(keys::READY_AT, stamp(now)),
         Step::MarkHeld => annotate(keys::HELD_SINCE, stamp(now)),
         Step::Beat(text) => annotate(keys::HEARTBEAT, text.as_str().into()),
+        Step::MarkStuck(stuck) => annotate(keys::STUCK, stuck.as_ref().map(to_text).into()),
         Step::Fail(failure) => annotate(keys::FAILURE, to_text(failure).into()),
         Step::Report(status) => json!({"status": status.as_patch()}),
     };

@@ -1,8 +1,13 @@
 //! The compact record of one workload. The queue, quota, leases and commands are written over this alone.
 
+mod ending;
+mod secrets;
+
 use std::collections::BTreeMap;
 
+pub use ending::{Ending, FORCE_AFTER, FORCE_NOW, MAX_GRACE, Stuck, cap_grace, may_remove_finalizer};
 use jiff::Timestamp;
+pub use secrets::SECRETS_CHANGED;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -42,7 +47,12 @@ pub struct Node {
     pub other_gate: Option<String>,
     /// Whether its volumes need a Secret or a ConfigMap.
     pub mounts_others: bool,
+    /// Of a warm pod or VM: the Secrets that its spec names, but for its own.
+    pub secrets: Vec<String>,
+    /// Whether it is a pod whose grace period is over [`MAX_GRACE`].
+    pub has_long_grace: bool,
     pub deleting: bool,
+    pub ending: Option<Box<Ending>>,
     /// While it is deleting: when its grace period ends.
     pub due_gone: Option<Timestamp>,
     pub health: Health,
@@ -66,6 +76,9 @@ pub struct Node {
     pub failure: Option<Box<Failure>>,
     pub replaced_by: Option<String>,
     pub access: Option<String>,
+    pub stuck: Option<Box<Stuck>>,
+    /// See [`keys::SECRETS`].
+    pub secret_versions: Option<String>,
 }
 
 /// Whose a workload is.
@@ -151,6 +164,9 @@ pub struct Waiting {
     /// 1 is next. Exact up to 10, then rounded down to one digit, to spare writes.
     pub place: u32,
     pub at: Timestamp,
+    /// For what has run before, such as a cluster that wants to grow: when it joined the queue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
 }
 
 /// Why the keeper gave a node up.
@@ -212,7 +228,14 @@ impl Node {
             _ => Tenure::Plain,
         };
         let username = text(keys::HOLDER).or_else(|| text(keys::CREATOR));
+        let mut secrets = if tenure == Tenure::Warm { secrets::named_in(&object["spec"]) } else { Vec::new() };
+        secrets.retain(|name| !name.starts_with(&Kind::Vm.dependent_name(metadata["name"].text())));
         Self {
+            secrets,
+            has_long_grace: object["spec"]["terminationGracePeriodSeconds"].as_u64() > Some(MAX_GRACE.0.into()),
+            ending: Ending::read(object).map(Box::new),
+            stuck: decoded(object, keys::STUCK).filter(|_| tenure != Tenure::Plain),
+            secret_versions: text(keys::SECRETS),
             id: metadata["name"].text().to_owned(),
             namespace: metadata["namespace"].text().to_owned(),
             uid: metadata["uid"].text().to_owned(),
@@ -272,7 +295,7 @@ impl Node {
 
     /// Whether it takes a share of the limits: its gate is open and it has not finished.
     pub fn is_charged(&self) -> bool {
-        !self.gated && !matches!(self.health, Health::Finished(_))
+        !self.gated && !matches!(self.health, Health::Finished(_)) && !self.is_emptied()
     }
 
     /// What a running cluster wants on top of its charge, since it was scaled out.
@@ -326,16 +349,27 @@ impl Node {
 
     /// When the lease began: once the node was both its holder's and ready, or, until it is ready, when its gate opened.
     pub fn lease_start(&self) -> Option<Timestamp> {
-        Some(self.started?.max(self.ready_at.unwrap_or_default()))
+        let opened = self.started.or((!self.gated).then_some(self.created))?;
+        Some(opened.max(self.ready_at.unwrap_or_default()))
     }
 
     /// When the lease or the hold ends.
     pub fn expires(&self, lease: &Lease) -> Option<Timestamp> {
         match &self.hold {
             _ if self.tenure != Tenure::Leased => None,
-            Some(hold) => Some(hold.ttl.unwrap_or(Span(u32::MAX)).min(lease.longest_hold()).after(self.held_since?)),
-            None => Some(self.ttl.unwrap_or(lease.default_ttl()).after(self.lease_start()?)),
+            Some(hold) => Some(hold.length(lease).after(self.held_since?)),
+            None => self.lease_end(lease),
         }
+    }
+
+    pub(crate) fn lease_end(&self, lease: &Lease) -> Option<Timestamp> {
+        Some(self.ttl.unwrap_or(lease.default_ttl()).after(self.lease_start()?))
+    }
+}
+
+impl Hold {
+    pub(crate) fn length(&self, lease: &Lease) -> Span {
+        self.ttl.unwrap_or(Span(u32::MAX)).min(lease.longest_hold())
     }
 }
 

@@ -74,7 +74,7 @@ pub const HEARTBEAT: &str = "nodepool.dev/heartbeat";
 pub const HOLD: &str = "nodepool.dev/hold";
 /// `true` asks the keeper for a ServiceAccount that reaches this node alone.
 pub const CREDENTIALS: &str = "nodepool.dev/credentials";
-/// On a cluster: when it is released, do not wait for its workers to go first.
+/// When the node is released, do not wait for a cluster's workers to go first. See also [`crate::node::FORCE_NOW`].
 pub const FORCED: &str = "nodepool.dev/forced";
 
 // Annotations that admission stamps.
@@ -114,6 +114,10 @@ pub const FAILURE: &str = "nodepool.dev/failure";
 pub const REPLACED_BY: &str = "nodepool.dev/replaced-by";
 /// A digest of who the node's Role is bound to, written once that is done.
 pub const ACCESS: &str = "nodepool.dev/access";
+/// A [`crate::node::Stuck`], as JSON.
+pub const STUCK: &str = "nodepool.dev/stuck";
+/// On a warm node: a digest of the versions that its Secrets had when its gate opened.
+pub const SECRETS: &str = "nodepool.dev/secrets";
 /// On a user's `Manual` VM: when the stop began whose next start has been let in.
 pub const OPENED_AFTER: &str = "nodepool.dev/opened-after";
 /// The machine that a VM runs on.

@@ -1,8 +1,12 @@
-use anyhow::{Context, Result, bail, ensure};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use nodepool::raw::keys;
+use nodepool::node::FORCE_NOW;
+use nodepool::raw::{Json, keys};
 use nodepool::values::Span;
 use serde_json::json;
+use tokio::time::{Instant, timeout_at};
 
 use super::hold;
 use crate::access::entrance;
@@ -10,6 +14,9 @@ use crate::cluster::{Flags, key_value};
 use crate::console;
 use crate::exit::{DENIED, Exit, TIMED_OUT};
 use crate::nodes::{CONCURRENCY, Finder, Fleet, Handle, LEASED, Source, concurrently};
+
+/// How long `--force` looks on before it says what holds a node.
+const FORCED_WITHIN: Duration = Duration::from_secs(20);
 
 /// Give nodes back; one that is gone already is no error
 #[derive(clap::Args)]
@@ -42,7 +49,7 @@ pub struct Args {
     /// Nodes on hold too
     #[arg(long)]
     held: bool,
-    /// For admins: nodes of other people too, by ID, tag or request, held or not. Never waits, not even for a cluster's workers
+    /// For admins: nodes of other people too, by ID, tag or request, held or not. Ends them at once, whatever their grace periods, finalizers and machines, or says what holds them
     #[arg(long)]
     force: bool,
     /// Wait until the nodes are gone, and no longer count against any limit
@@ -64,6 +71,9 @@ impl Args {
                 Ok(handle) => released.extend(handle),
                 Err(error) => failures.push(error),
             }
+        }
+        if self.force {
+            released = confirm_all(released, &mut failures).await;
         }
         released.iter().try_for_each(|handle| console::line(format!("{} released", handle.node.id)))?;
         if self.wait {
@@ -110,8 +120,8 @@ impl Args {
     }
 
     /// `None` if the node stays on hold.
-    async fn release(&self, handle: Handle) -> Result<Option<Handle>> {
-        let (node, id) = (&handle.node, &handle.node.id);
+    async fn release(&self, mut handle: Handle) -> Result<Option<Handle>> {
+        let (node, id) = (&handle.node, handle.node.id.clone());
         if !self.force && !node.deleting {
             // The server would let an admin do it, and a slip of theirs should not end someone's work.
             if !handle.cluster().whoami().await?.is_among(&node.entrants()) {
@@ -123,15 +133,53 @@ impl Args {
                 return Ok(None);
             }
         }
-        if self.force && entrance(node).has_members {
-            // Only a matter of speed, so the release goes ahead even if this fails.
-            let _ = handle.clone().annotate(json!({keys::FORCED: "true"})).await;
+        if self.force {
+            mark_forced(&mut handle).await;
         }
-        if !node.deleting {
+        if !handle.node.deleting {
             handle.release().await.with_context(|| format!("cannot release {id}"))?;
         }
         Ok(Some(handle))
     }
+}
+
+/// Only a matter of speed, so the release goes ahead even if this fails. A holder may only hurry a cluster's workers.
+async fn mark_forced(handle: &mut Handle) {
+    if handle.annotate(json!({keys::FORCED: FORCE_NOW})).await.is_err() && entrance(&handle.node).has_members {
+        let _ = handle.annotate(json!({keys::FORCED: "true"})).await;
+    }
+}
+
+/// Returns the nodes that have ended, and says of each other one what holds it.
+async fn confirm_all(handles: Vec<Handle>, failures: &mut Vec<anyhow::Error>) -> Vec<Handle> {
+    let began = Instant::now();
+    let confirm = async |mut handle: Handle| {
+        let is_urgent = handle.object.annotation(keys::FORCED) == Some(FORCE_NOW);
+        let waiting = handle.watch_while(|node| Ok((!node.is_emptied()).then(String::new)));
+        let patience = if is_urgent { FORCED_WITHIN } else { FORCED_WITHIN / 4 };
+        let is_gone = match timeout_at(began + patience, waiting).await {
+            Ok(Ok(is_there)) => !is_there,
+            // A guest may not watch, and the time may have run out before this node's turn.
+            _ => handle.cluster().get_if_any(&handle.url()).await.is_ok_and(|it| it.is_none()),
+        };
+        (handle, is_gone)
+    };
+    let mut ended = Vec::new();
+    for (handle, is_gone) in concurrently(handles.into_iter().map(confirm)).await {
+        let (node, id) = (&handle.node, &handle.node.id);
+        let cause = node.held_up_by().unwrap_or_else(|| "it is being taken down".into());
+        if is_gone {
+            ended.push(handle);
+        } else if node.is_emptied() {
+            console::note(format!("Nothing of {id} runs any more. What is left: {cause}"));
+            ended.push(handle);
+        } else if node.stuck.is_some() {
+            failures.push(anyhow!("{id} has not ended: {cause}; remove that cause, and the keeper ends it"));
+        } else {
+            console::warn(format!("{id} has not ended yet: {cause}; `kubectl nodepool list -o wide` follows it"));
+        }
+    }
+    ended
 }
 
 async fn await_gone(mut handle: Handle) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::waiting::Request;
+use super::{endless::Endless, waiting::Request};
 use crate::keeper::{
     plan_state::{PlanState, PlannedNode},
     warm::WarmStock,
@@ -18,6 +18,8 @@ pub enum Verdict<'a> {
     NeverFits(Shortfall),
     /// Another controller's gate of this name is still on one of its pods.
     OtherGate(&'a str),
+    /// It lacks this for as long as workloads with no end, such as these, run. It holds up nobody meanwhile.
+    Stalled(Shortfall, Vec<PlannedNode<'a>>),
     /// An earlier request lacks this, and this one wants some of it too.
     Behind(Shortfall),
     /// A quota of its holder's own stops it, so it holds up only those who share that quota.
@@ -68,6 +70,9 @@ impl<'a> Fit<'a> {
     /// Why the request waits, in words that do not change by the second.
     pub fn reason(&self) -> String {
         match (&self.verdict, self.short.first()) {
+            (Verdict::Stalled(short, _), _) => {
+                format!("{}, and others pass while it waits for workloads with no end", short.summary())
+            }
             (Verdict::NeverFits(short), _) | (_, Some(short)) => short.summary(),
             (Verdict::OtherGate(gate), _) => format!("another controller has yet to remove the scheduling gate {gate}"),
             (Verdict::Behind(short), _) => format!("behind a request for which {}", short.summary()),
@@ -80,11 +85,13 @@ impl<'a> Fit<'a> {
 pub fn judge<'a>(
     plan: &PlanState<'a>,
     blocked: &HashMap<Scope, Vec<Shortfall>>,
+    endless: &Endless<'a>,
     stock: &mut WarmStock<'a>,
     request: &Request<'a>,
 ) -> Fit<'a> {
     let limits = request.head().limits(plan.snapshot);
-    if let Some(never) = never_fits(plan, request, &limits) {
+    let whole = whole(request);
+    if let Some(never) = never_fits(plan, &whole, &limits) {
         return Fit::outright(Verdict::NeverFits(never));
     }
     if let Some(gate) = request.waiting.iter().find_map(|planned| planned.node.other_gate.as_ref()) {
@@ -103,6 +110,13 @@ pub fn judge<'a>(
     let short: Vec<_> = stopping().flat_map(shortfalls).collect();
 
     let mut in_the_way = Vec::new();
+    let stalled = demands.iter().flat_map(shortfalls).find_map(|short| {
+        let workloads = endless.in_the_way(plan, &short, whole.of(&short.resource), request.arrived(plan.now))?;
+        Some(Verdict::Stalled(short, workloads))
+    });
+    if let Some(verdict) = stalled {
+        return Fit { verdict, routes, demands, short, in_the_way };
+    }
     let verdict = match stopping().find_map(ahead) {
         Some(lacking) => Verdict::Behind(lacking.clone()),
         None if short.is_empty() => Verdict::Fits,
@@ -150,13 +164,18 @@ fn find_room<'a>(
     enough
 }
 
-fn never_fits(plan: &PlanState, request: &Request, limits: &[Limit]) -> Option<Shortfall> {
+/// What the request takes once all of it runs.
+fn whole(request: &Request) -> Amounts {
     let mut whole = Amounts::default();
     for planned in request.waiting.iter().chain(&request.served) {
         whole.add(&planned.node.charge);
     }
     whole.add(&request.head().node.growth().unwrap_or_default());
-    let never = Usage::default().shortfalls(limits, &whole).into_iter().next()?;
+    whole
+}
+
+fn never_fits(plan: &PlanState, whole: &Amounts, limits: &[Limit]) -> Option<Shortfall> {
+    let never = Usage::default().shortfalls(limits, whole).into_iter().next()?;
     Some(Shortfall { used: plan.found.of(&never.scope, &never.resource), ..never })
 }
 

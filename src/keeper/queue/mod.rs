@@ -4,6 +4,7 @@
 //! waiting (who waits) -> order (in what order) -> fit (a verdict on each) -> the writes, here
 //! ```
 
+mod endless;
 mod fit;
 mod order;
 mod waiting;
@@ -13,6 +14,7 @@ use std::{
     sync::Arc,
 };
 
+use endless::Endless;
 use fit::{Demand, Fit, Route, Verdict};
 use waiting::Request;
 
@@ -30,12 +32,16 @@ use crate::values::Span;
 const HALF_SERVED: Span = Span(60);
 /// A request's place is rewritten no more often than this.
 const PLACE_EVERY: Span = Span(2);
+/// Only so many requests of a pool are told which workloads they wait for, since each change costs a write.
+const NAMES_FOR: u32 = 10;
 
 /// What is left waiting.
 #[derive(Default)]
 pub struct Queue<'a> {
     /// How many requests wait in each pool, leaving out those that can never fit.
     pub lengths: HashMap<&'a str, u32>,
+    /// The pools where a request waits that will get the next room.
+    pub contended: HashSet<&'a str>,
     /// How many nodes are starting in each pool.
     pub launching: HashMap<&'a str, u32>,
     /// The warm nodes that no request has taken.
@@ -51,13 +57,14 @@ pub struct Queue<'a> {
 /// Lets in the requests that fit, and tells the others why they wait.
 pub fn serve<'a>(plan: &mut PlanState<'a>) -> Queue<'a> {
     let mut requests = waiting::gather(plan);
-    order::by_priority(&mut requests);
+    order::by_priority(&mut requests, plan.now);
     let mut queue = Queue { stock: WarmStock::new(plan), ..Queue::default() };
     for planned in plan.nodes().filter(PlannedNode::is_launching) {
         *queue.launching.entry(planned.policy.pool.name()).or_default() += 1;
     }
+    let endless = Endless::default();
     for request in &requests {
-        let fit = fit::judge(plan, &queue.blocked, &mut queue.stock, request);
+        let fit = fit::judge(plan, &queue.blocked, &endless, &mut queue.stock, request);
         queue.act_on(plan, request, fit);
     }
     // A warm node started in this room, by any pool that shares a quota, would only have to give way again.
@@ -75,8 +82,12 @@ impl<'a> Queue<'a> {
             }
             // Most such gates go within a moment.
             Verdict::OtherGate(_) if plan.now < PLACE_EVERY.after(head.entry.seen) => {}
-            Verdict::NeverFits(_) | Verdict::OtherGate(_) => explain(plan, head, fit.reason(), 0),
-            Verdict::Behind(_) | Verdict::OwnQuota { .. } | Verdict::RoomComing | Verdict::Full => {
+            Verdict::NeverFits(_) | Verdict::OtherGate(_) => explain(plan, request, fit.reason(), 0),
+            Verdict::Stalled(..)
+            | Verdict::Behind(_)
+            | Verdict::OwnQuota { .. }
+            | Verdict::RoomComing
+            | Verdict::Full => {
                 self.hold_back(plan, request, fit);
             }
         }
@@ -115,6 +126,11 @@ impl<'a> Queue<'a> {
                 plan.write(*planned, Step::Unreplace);
             }
         }
+        if let Verdict::Stalled(_, workloads) = &fit.verdict {
+            let place = self.take_place(head);
+            let reason = if place <= NAMES_FOR { format!("{reason}: {}", names(head, workloads)) } else { reason };
+            return explain(plan, request, reason, place);
+        }
         if matches!(fit.verdict, Verdict::RoomComing) {
             // It need not hold the line, so the next request can have warm nodes give way at the same time.
             reserve(plan, &fit.demands);
@@ -127,7 +143,7 @@ impl<'a> Queue<'a> {
             }
             self.unmet.extend(fit.demands);
         }
-        self.wait(plan, head, reason);
+        self.wait(plan, request, reason);
     }
 
     /// The request fits. It takes its room even if its writes must wait, so that nobody passes it meanwhile.
@@ -142,7 +158,11 @@ impl<'a> Queue<'a> {
             // A request larger than the cap goes alone.
             if self.throttled.contains(pool.name()) || (launching > 0 && launching + cold > cap) {
                 self.throttled.insert(pool.name());
-                return self.wait(plan, head, format!("pool {:?} launches at most {cap} nodes at once", pool.name()));
+                return self.wait(
+                    plan,
+                    request,
+                    format!("pool {:?} launches at most {cap} nodes at once", pool.name()),
+                );
             }
         }
         self.launching.insert(pool.name(), launching + cold);
@@ -168,10 +188,15 @@ impl<'a> Queue<'a> {
         }
     }
 
-    fn wait(&mut self, plan: &mut PlanState<'a>, head: PlannedNode<'a>, reason: String) {
+    fn wait(&mut self, plan: &mut PlanState<'a>, request: &Request<'a>, reason: String) {
+        self.contended.insert(request.head().policy.pool.name());
+        explain(plan, request, reason, self.take_place(request.head()));
+    }
+
+    fn take_place(&mut self, head: PlannedNode<'a>) -> u32 {
         let length = self.lengths.entry(head.policy.pool.name()).or_default();
         *length += 1;
-        explain(plan, head, reason, *length);
+        *length
     }
 }
 
@@ -181,7 +206,16 @@ fn reserve(plan: &mut PlanState, demands: &[Demand]) {
     }
 }
 
-fn explain<'a>(plan: &mut PlanState<'a>, head: PlannedNode<'a>, reason: String, place: u32) {
+/// The users of one pool may not see the workloads of another.
+fn names(head: PlannedNode, workloads: &[PlannedNode]) -> String {
+    let is_here = |other: &PlannedNode| other.node.namespace == head.node.namespace;
+    let names =
+        workloads.iter().map(|other| if is_here(other) { other.node.id.as_str() } else { "one in another pool" });
+    names.collect::<Vec<_>>().join(", ")
+}
+
+fn explain<'a>(plan: &mut PlanState<'a>, request: &Request<'a>, reason: String, place: u32) {
+    let head = request.head();
     let step = 10_u32.pow(place.max(1).ilog10());
     // Nobody watches the place of a controller's pod, and it would cost a write each time the queue moves.
     let place = if head.tenure == Tenure::Plain { 0 } else { place / step * step };
@@ -191,6 +225,7 @@ fn explain<'a>(plan: &mut PlanState<'a>, head: PlannedNode<'a>, reason: String, 
         .as_ref()
         .is_some_and(|old| (old.reason == reason && old.place == place) || plan.now < PLACE_EVERY.after(old.at));
     if !current {
-        plan.write(head, Step::Wait(Some(Waiting { reason, place, at: plan.now })));
+        let since = request.is_back().then(|| request.arrived(plan.now));
+        plan.write(head, Step::Wait(Some(Waiting { reason, place, at: plan.now, since })));
     }
 }

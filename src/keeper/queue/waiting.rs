@@ -35,6 +35,20 @@ impl<'a> Request<'a> {
         !self.served.is_empty() || self.waiting.iter().any(|planned| planned.node.replaced_by.is_some())
     }
 
+    /// When it joined the queue: once it was whole, or when what had run before asked for room again.
+    pub fn arrived(&self, now: Timestamp) -> Timestamp {
+        let head = self.head().node;
+        if self.is_back() {
+            return head.waiting.as_ref().and_then(|waiting| waiting.since).unwrap_or(now);
+        }
+        self.waiting.iter().map(|planned| planned.node.created).max().unwrap_or(head.created)
+    }
+
+    /// Whether it was let in before: a cluster that wants to grow, or a VM that is started again.
+    pub fn is_back(&self) -> bool {
+        self.head().node.started.is_some()
+    }
+
     /// When anything last happened to it.
     pub fn last_moved(&self) -> Timestamp {
         let arrivals = self.waiting.iter().map(|planned| planned.entry.seen);
@@ -136,9 +150,9 @@ fn assemble<'a>(
             None => waiting.push(planned),
         }
     }
-    // A node that is asked for again, long after its request was served, takes its turn like any other.
-    let arrived = waiting.iter().map(|planned| planned.node.created).max();
-    served.retain(|planned| planned.node.started.map(|started| CLOCK_SKEW.after(started)) >= arrived);
+    // A node that is asked for again, after its request was served, takes its turn like any other.
+    let arrived = waiting.iter().map(|planned| surely_absent_before(plan, *planned)).max();
+    served.retain(|planned| planned.node.started.map(Timestamp::as_millisecond) >= arrived);
     let request = Some(Request { waiting, served }).filter(|request| !request.waiting.is_empty())?;
     if let Some(failure) = failure {
         request.fail(plan, failure.kind, &failure.message);
@@ -153,4 +167,13 @@ fn assemble<'a>(
         }
     }
     None
+}
+
+/// In milliseconds of the clock that stamps starts. This keeper lets a request in only once it has seen all of it; of
+/// what came before its time, only the API server's clock tells.
+fn surely_absent_before(plan: &PlanState, planned: PlannedNode) -> i64 {
+    if planned.entry.seen > plan.ledger.watching_since {
+        return planned.entry.seen.as_millisecond();
+    }
+    planned.node.created.as_millisecond() - i64::from(CLOCK_SKEW.0) * 1000
 }

@@ -69,6 +69,7 @@ def main() -> int:
     parser.add_argument("--requests", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--quick", action="store_true", help="only faults and jobs that are soon over")
+    parser.add_argument("--faults", metavar="NAME,...", help="only these, by the names that a run prints")
     options = parser.parse_args()
     if os.environ.get("NODEPOOL_LAB") != "full":
         print("NOT RUN: the faults need the lab's full mode, which needs root", file=sys.stderr)
@@ -76,14 +77,18 @@ def main() -> int:
 
     api = admin()
     faults, clients = Faults(api, random.Random(options.seed), options.quick), Clients(options.seed, options.quick)
+    known = {fault.__name__: fault for fault in faults.all()}
+    names = options.faults.split(",") if options.faults else list(known)
+    if unknown := [name for name in names if name not in known]:
+        parser.error(f"there is no fault {unknown[0]}; there are {', '.join(known)}")
     set_up(faults)
     history, start = History(api), time.monotonic()
     with ThreadPoolExecutor(16) as users:
         jobs = [users.submit(clients.job, number) for number in range(options.requests)]
         try:
-            for turn, fault in enumerate(itertools.cycle(faults.all())):
+            for turn, fault in enumerate(itertools.cycle(known[name] for name in names)):
                 finished = sum(job.done() for job in jobs)
-                if (finished == len(jobs) and turn >= len(faults.all())) or time.monotonic() - start > LONGEST_SECONDS:
+                if (finished == len(jobs) and turn >= len(names)) or time.monotonic() - start > LONGEST_SECONDS:
                     break
                 print(f"{time.monotonic() - start:4.0f} s, {finished} jobs done: {fault.__name__}", flush=True)
                 fault()

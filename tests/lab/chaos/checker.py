@@ -1,5 +1,6 @@
 """Judges a history by the promises in the manual. It knows the objects' fields, and none of the keeper's code."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -93,6 +94,7 @@ class Checker:
 
 def is_running(change: Change) -> bool:
     if change.kind == "NodeSandbox":
-        return "namespace" in dig(change.object, "status")
+        stuck = json.loads(dig(change.object, "metadata", "annotations").get("nodepool.dev/stuck", "{}"))
+        return "namespace" in dig(change.object, "status") and not stuck.get("empty")
     finished = dig(change.object, "status").get("phase") in ("Succeeded", "Failed")
     return not change.object["spec"].get("schedulingGates") and not finished

@@ -9,7 +9,9 @@ from dataclasses import dataclass, field
 USERS = ["ann", "ben", "cat", "dan"]
 # The plugin's own timeout is shorter, so a plugin that is still running by then has hung.
 HUNG_SECONDS = 300
-ATTEMPTS = 60
+# Enough to outlast the longest outage.
+ATTEMPTS = 120
+TAKEN_AWAY = 122
 JOBS = {"one": 50, "warm": 20, "pair": 10, "namespace": 4, "run": 8, "hold": 3, "killed": 2, "doomed": 3}
 LABELS = {"warm": ["warm"], "pair": ["warm", "cold"], "namespace": ["scratch"], "doomed": ["doomed"]}
 
@@ -69,6 +71,8 @@ class Clients:
             result = plugin_once(*arguments)
             if result.returncode == 0:
                 return result.stdout
+            if result.returncode == TAKEN_AWAY:
+                raise RuntimeError(f"a healthy job was lost: {result.stderr.strip()}")
             self.retries += 1
             time.sleep(2)
         raise RuntimeError(f"{arguments[0]}: {result.stderr.strip()}")

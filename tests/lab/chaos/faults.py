@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from chaos.flood import flood
+from chaos.outages import without_admission, without_kubelet
 from drive import (
     IMAGE,
     LEASE,
@@ -68,7 +69,15 @@ class Faults:
             self.roll_deployment,
             self.isolate_replica,
             self.flood_keeper,
+            self.cut_off_admission,
+            self.kill_machine,
         ]
+
+    def cut_off_admission(self) -> None:
+        self.problems += without_admission(self.api)
+
+    def kill_machine(self) -> None:
+        self.problems += without_kubelet(self.api)
 
     def flood_keeper(self) -> None:
         pod, container = self._keeper(), self._id()

@@ -1,6 +1,7 @@
 //! The keeper's rules, one at a time, on the simulation's model cluster.
 
 mod bench;
+mod endings;
 mod heartbeats;
 mod leases;
 mod ledger;
@@ -10,4 +11,6 @@ mod queue;
 mod quotas;
 mod sandboxes;
 mod scale;
+mod secrets;
+mod stalls;
 mod warm;

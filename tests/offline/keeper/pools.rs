@@ -81,7 +81,7 @@ fn the_webhook_stays_on_until_users_are_unbound() {
 fn a_node_that_never_terminates_holds_up_its_pool_for_two_minutes() {
     let mut bench = Bench::with_nodes(1);
     bench.request("stuck", &["small"]);
-    bench.kubelet = false;
+    (bench.kubelet, bench.fault) = (false, Some(("Force", refused())));
     delete_pool(&mut bench);
     assert_eq!(only(&bench.wait(119), "Finish"), [""; 0]);
     assert_eq!(only(&bench.wait(1), "Finish"), ["Finish ci"]);

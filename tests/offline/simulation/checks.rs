@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use nodepool::{
+    Span,
     api::Phase,
     keeper::{Step, Why},
     node::{FailureKind, Node, State, Tenure},
@@ -27,6 +29,10 @@ pub enum Breach {
     HalfServed(String),
     #[error("{0} fits, and nobody is ahead of it, yet it waits")]
     Starved(String),
+    #[error("{0} was passed by a place that was sent again")]
+    Passed(String),
+    #[error("{0} is still in use, 90 s after its end")]
+    Immortal(String),
     #[error("{0} is left over")]
     LeftOver(String),
     #[error("the keeper never comes to rest")]
@@ -45,6 +51,14 @@ fn place(node: &Node) -> Option<(&str, u32)> {
 
 fn is_live(node: &Node) -> bool {
     !node.deleting && node.failure.is_none()
+}
+
+/// Whether a node takes room though it is deleted or past its time. No lease or hold here is longer than five hours.
+pub fn is_over_but_in_use(now: Timestamp) -> impl Fn(&Node) -> bool {
+    move |node| {
+        let is_late = node.tenure == Tenure::Leased && node.started.is_some_and(|at| now >= Span::hours(6).after(at));
+        node.tenure != Tenure::Plain && (node.deleting || is_late) && taken(node) != Tally::default()
+    }
 }
 
 impl History {
@@ -95,8 +109,9 @@ impl History {
 
     /// Every request is whole, and either served or waiting for a reason.
     pub fn check_requests(&self) -> Checked {
-        for job in &self.jobs {
+        for job in self.jobs.iter().filter(|job| !job.is_hampered) {
             let nodes: Vec<_> = self.cluster.nodes().filter(|node| job.owns(node) && is_live(node)).collect();
+            require(job.ask.heartbeat.is_none() || nodes.is_empty(), || Breach::LeftOver(nodes[0].id.clone()))?;
             let whole = job.is_over || nodes.len() == job.labels.len();
             let together = nodes.iter().all(|node| node.state() == State::InUse) || nodes.iter().all(|node| node.gated);
             require(whole && together, || Breach::HalfServed(job.ask.request_id.clone()))?;
@@ -105,7 +120,16 @@ impl History {
     }
 
     pub fn check_nothing_starves(&self) -> Checked {
-        let limits = self.settings.last().unwrap().limits();
+        let settings = self.settings.last().unwrap();
+        // A launch that is refused takes up the cap until it times out.
+        let is_launching =
+            |node: &Node| node.namespace == "a" && !node.gated && is_live(node) && node.ready_at.is_none();
+        if settings.launch_cap
+            && self.cluster.nodes().any(|it| is_launching(it) && self.unprovisionable.contains(&it.id))
+        {
+            return Ok(());
+        }
+        let limits = settings.limits();
         let mut waiting: BTreeMap<&str, Vec<&Node>> = BTreeMap::new();
         for node in self.cluster.nodes().filter(|node| node.tenure != Tenure::Warm && is_live(node)) {
             if settings::wanted(node) != Tally::default() {
@@ -119,9 +143,20 @@ impl History {
         };
         let used = sum(self.cluster.nodes().filter(|node| node.tenure != Tenure::Warm || is_wanted(node)).map(taken));
         let demand = |nodes: &[&Node]| sum(nodes.iter().map(|node| settings::wanted(node)));
-        let contended: Vec<_> = waiting.values().flat_map(|nodes| broken(used, demand(nodes), limits)).collect();
+        // Nobody need wait behind a request that lacks room for as long as pods with no lease run.
+        let is_stalled = |nodes: &[&Node]| {
+            let is_endless = |pod: &&Node| {
+                let is_old = pod.started.is_some_and(|at| self.cluster.now >= Span::hours(4).after(at));
+                pod.tenure == Tenure::Plain && (is_old || nodes.iter().any(|node| pod.created <= node.created))
+            };
+            !broken(sum(self.cluster.nodes().filter(is_endless).map(taken)), demand(nodes), limits).is_empty()
+        };
+        let lines = waiting.values().filter(|nodes| !is_stalled(nodes));
+        let contended: Vec<_> = lines.flat_map(|nodes| broken(used, demand(nodes), limits)).collect();
         for (request, nodes) in &waiting {
-            require(contended.iter().any(|limit| demand(nodes)[*limit] > 0), || Breach::Starved((*request).into()))?;
+            let has_cause = !broken(used, demand(nodes), limits).is_empty()
+                || contended.iter().any(|limit| demand(nodes)[*limit] > 0);
+            require(has_cause, || Breach::Starved((*request).into()))?;
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::{
     cell::RefCell,
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     rc::Rc,
 };
 
@@ -48,6 +48,8 @@ pub struct Cluster {
     pub objects: BTreeMap<String, Object>,
     pub namespaces: BTreeMap<String, Namespace>,
     pub logs: [Vec<Change>; WATCHES],
+    /// The pods and namespaces that do not go by themselves once they are deleted.
+    pub pinned: BTreeSet<String>,
     version: u64,
 }
 
@@ -58,8 +60,8 @@ pub fn user(name: &str) -> User {
 
 impl Cluster {
     pub fn new(catalog: Rc<Catalog>) -> Self {
-        let (objects, namespaces, logs) = Default::default();
-        Self { now: Timestamp::constant(1_800_000_000, 0), catalog, objects, namespaces, logs, version: 0 }
+        let (objects, namespaces, logs, pinned) = Default::default();
+        Self { now: Timestamp::constant(1_800_000_000, 0), catalog, objects, namespaces, logs, pinned, version: 0 }
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = &Node> {
@@ -166,6 +168,20 @@ impl Cluster {
         }
     }
 
+    /// What the keeper's force comes to: finalizers and machines are passed over, but a namespace may still not go.
+    pub fn force(&mut self, node: &Node) -> bool {
+        if !self.meets(&node.id, &json!({"metadata": {"uid": node.uid}})) {
+            return true;
+        }
+        if node.kind() != Kind::Sandbox {
+            let gone = self.objects.remove(&node.id).unwrap().node;
+            self.logs[node.kind() as usize].push(Change::Gone(gone));
+        } else if !self.objects[&node.id].node.is_emptied() {
+            self.annotate(&node.id, keys::STUCK, r#"{"cause": "its namespace is terminating", "empty": true}"#);
+        }
+        true
+    }
+
     fn store(&mut self, mut value: Value) {
         self.version += 1;
         value["metadata"]["resourceVersion"] = self.version.to_string().into();
@@ -184,6 +200,7 @@ impl Cluster {
         let node = Rc::clone(&self.objects[id].node);
         match node.kind() {
             Kind::Sandbox => false,
+            _ if node.deleting && self.pinned.contains(id) => false,
             kind if node.deleting => {
                 self.objects.remove(id);
                 self.logs[kind as usize].push(Change::Gone(node));
@@ -210,7 +227,8 @@ impl Cluster {
 
     pub fn delete_namespace(&mut self, name: &str) {
         if let Some(namespace) = self.namespaces.get(name).filter(|namespace| namespace.terminating.is_none()) {
-            self.put_namespace(name, Some(Namespace { terminating: Some(String::new()), ..namespace.clone() }));
+            let cause = if self.pinned.contains(name) { "something remains" } else { "" };
+            self.put_namespace(name, Some(Namespace { terminating: Some(cause.into()), ..namespace.clone() }));
         }
     }
 
@@ -222,6 +240,15 @@ impl Cluster {
             self.put_namespace(name, None);
         }
         !done.is_empty()
+    }
+
+    /// Lets the namespaces go that something held up.
+    pub fn unpin(&mut self) {
+        for name in std::mem::take(&mut self.pinned) {
+            if self.namespaces.get(&name).is_some_and(|namespace| namespace.terminating.is_some()) {
+                self.put_namespace(&name, None);
+            }
+        }
     }
 
     /// Lets the kubelet and the namespace controller do all that they can. Returns whether they did anything.

@@ -205,7 +205,8 @@ fn do_chore(cluster: &mut Cluster, node: &Node, chore: Chore) -> bool {
             patch["metadata"]["resourceVersion"] = node.version.as_str().into();
             patch["status"]["workers"] = sandbox.workers_wanted.into();
         }
-        (Chore::Tend | Chore::CheckMounts, _) => return true,
+        (Chore::Tend | Chore::CheckMounts | Chore::CheckSecrets, _) => return true,
+        (Chore::Force, _) => return cluster.force(node),
         (Chore::Dismantle, _) if cluster.namespaces.contains_key(&node.work_namespace()) => {
             cluster.delete_namespace(&node.work_namespace());
             return true;

@@ -5,17 +5,17 @@ use std::{cell::RefCell, collections::HashMap};
 use jiff::{SignedDuration, Timestamp};
 use nodepool::{
     Span,
-    keeper::{Action, Outcome, PoolStep, Receipt, Step},
+    keeper::{Action, Chore, Outcome, PoolStep, Receipt, Step},
     node::{Node, Tenure},
 };
 use rand::{Rng, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
 
 use super::{
-    checks::{Breach, Checked},
+    checks::{Breach, Checked, is_over_but_in_use},
     cluster::{Cluster, WATCHES},
     executor::{Flight, Keeper, Lapse, MOST_ROUNDS},
     people::Job,
-    settings::Settings,
+    settings::{Settings, Tally, taken},
 };
 
 /// Most faults need few steps to do their harm, so only one history in this many is long.
@@ -35,6 +35,8 @@ pub struct History {
     pub room_was_taken: bool,
     /// The sandboxes whose namespace was.
     pub deleted_by_hand: Vec<String>,
+    /// The nodes whose provisioning is refused for good.
+    pub unprovisionable: Vec<String>,
     flights: Vec<Flight>,
     /// What a paused keeper will send when it wakes.
     held: Vec<Flight>,
@@ -80,6 +82,7 @@ impl History {
             jobs: Vec::new(),
             room_was_taken: false,
             deleted_by_hand: Vec::new(),
+            unprovisionable: Vec::new(),
             flights: Vec::new(),
             held: Vec::new(),
             answers: Vec::new(),
@@ -171,6 +174,9 @@ impl History {
     }
 
     fn land(&mut self, flight: &mut Flight) -> Result<Option<Outcome>, Breach> {
+        if matches!(&flight.action, Action::Chore(it, Chore::Furnish) if self.unprovisionable.contains(&it.node.id)) {
+            return Ok(Some(Outcome::Refused("the binding is invalid".into())));
+        }
         let Action::Write(entry, step) = flight.action.clone() else { return Ok(flight.advance(&mut self.cluster)) };
         let before = self.cluster.objects.get(&entry.node.id).map(|object| object.node.clone());
         let outcome = flight.advance(&mut self.cluster);
@@ -205,7 +211,7 @@ impl History {
     }
 
     /// Runs without faults until nothing moves.
-    fn settle(&mut self) -> Checked {
+    pub fn settle(&mut self) -> Checked {
         for _ in 0..MOST_ROUNDS {
             self.answer();
             self.cluster.catch_up();
@@ -226,6 +232,18 @@ impl History {
         self.settle()
     }
 
+    /// Waits, and then for as long as a node whose time is over may take to end.
+    fn outwait(&mut self, span: Span) -> Checked {
+        self.wait(span)?;
+        let over = self.cluster.ids(is_over_but_in_use(self.cluster.now));
+        if !over.is_empty() {
+            self.wait(Span(90))?;
+        }
+        let is_in_use =
+            |id: &String| self.cluster.objects.get(id).is_some_and(|it| taken(&it.node) != Tally::default());
+        over.into_iter().find(is_in_use).map_or(Ok(()), |id| Err(Breach::Immortal(id)))
+    }
+
     fn calm(&mut self) -> Checked {
         self.note(|| "calm".into());
         self.send(5);
@@ -234,20 +252,29 @@ impl History {
             self.flights.append(&mut self.held);
         }
         self.settle()?;
+        self.try_to_jump_the_queue()?;
         // Past every back-off and the time that a request may stay incomplete or half served, twice.
-        [80, 80].into_iter().try_for_each(|seconds| self.wait(Span(seconds)))?;
+        [80, 80].into_iter().try_for_each(|seconds| self.outwait(Span(seconds)))?;
         self.check_requests()?;
 
         // In a long history nobody releases anything: leases end, and those who waited get their turn.
+        if self.is_long {
+            self.outwait(Span::hours(6))?;
+            self.check_nothing_starves()?;
+        }
         let is_given_up =
             |node: &Node| node.tenure == Tenure::Plain || (node.tenure == Tenure::Leased && !self.is_long);
         self.cluster.ids(is_given_up).iter().for_each(|id| self.cluster.delete(id));
         for _ in 0..=2 * self.jobs.len() {
-            self.wait(Span::hours(6))?;
-            if self.cluster.nodes().all(|node| node.tenure == Tenure::Warm) {
+            self.outwait(Span::hours(6))?;
+            if self.cluster.nodes().all(|node| node.tenure == Tenure::Warm || node.is_emptied()) {
                 break;
             }
             self.check_nothing_starves()?;
+        }
+        if !self.cluster.pinned.is_empty() {
+            self.cluster.unpin();
+            self.wait(Span(10))?;
         }
         self.check_nothing_is_left()
     }

@@ -1,5 +1,6 @@
 //! Runs the real `plan`, `Ledger`, `Index` and patches against a model cluster, through seeded histories of late
-//! watches, failed and timed-out writes, crashed and paused keepers, edited limits and careless clients.
+//! watches, failed and timed-out writes, crashed and paused keepers, refused provisioning, edited limits, and careless
+//! and selfish clients.
 //!
 //! `NODEPOOL_SEEDS=FROM..TO` runs other histories than the first 10,000.
 
@@ -8,6 +9,7 @@ pub mod cluster;
 pub mod executor;
 mod history;
 mod people;
+mod selfish;
 pub mod settings;
 
 use std::ops::Range;

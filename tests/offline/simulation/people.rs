@@ -28,9 +28,15 @@ pub struct Job {
     unsent: Vec<u32>,
     /// It has given up, been killed, or its request has failed, so it is owed nothing.
     pub is_over: bool,
+    /// One of its nodes was held, refused or sent again, so they need not all be alike.
+    pub is_hampered: bool,
 }
 
 impl Job {
+    pub fn is_sound(&self) -> bool {
+        !self.is_over && !self.is_hampered
+    }
+
     pub fn owns(&self, node: &Node) -> bool {
         node.ticket.as_ref().is_some_and(|ticket| ticket.id == self.ask.request_id)
     }
@@ -56,7 +62,7 @@ impl History {
             };
             let labels = (0..size).map(|_| *offered.choose(rng).unwrap()).collect();
             let (user, is_over) = (*USERS.choose(rng).unwrap(), ask.heartbeat.is_some());
-            self.jobs.push(Job { pool, user, labels, ask, unsent: (0..size).collect(), is_over });
+            self.jobs.push(Job { pool, user, labels, ask, unsent: (0..size).collect(), is_over, is_hampered: false });
         }
         self.send(4);
     }
@@ -84,14 +90,16 @@ impl History {
                 self.serial += 1;
                 let Job { pool, user, ref labels, ref ask, .. } = self.jobs[number];
                 let (label, id) = (labels[index as usize], format!("job{number}-{index}-{}", self.serial));
-                let ask = Ask { index, ..ask.clone() };
+                // Every other client has a heartbeat on each node, as 0.1.0 does.
+                let heartbeat = ask.heartbeat.clone().filter(|_| index == 0 || number % 2 == 1);
+                let ask = Ask { index, heartbeat, ..ask.clone() };
                 self.cluster.ask(pool, label, user, &id, &ask);
                 self.note(|| format!("{user} creates {id}, {label} in {pool}, {ask:?}"));
             }
         }
     }
 
-    fn pick(&mut self, what: &str, wanted: impl Fn(&Node) -> bool) -> Option<String> {
+    pub fn pick(&mut self, what: &str, wanted: impl Fn(&Node) -> bool) -> Option<String> {
         let id = self.cluster.ids(|node| !node.deleting && wanted(node)).choose(&mut self.rng)?.clone();
         self.note(|| format!("someone {what} {id}"));
         Some(id)
@@ -101,7 +109,7 @@ impl History {
     pub fn meddle(&mut self) {
         self.serial += 1;
         let job = self.rng.random_range(0..self.jobs.len().max(1));
-        match self.rng.random_range(0..12) {
+        match self.rng.random_range(0..15) {
             0 => {
                 let settings = Settings::draw(&mut self.rng);
                 self.note(|| format!("{settings:?}"));
@@ -147,6 +155,7 @@ impl History {
                     self.cluster.annotate(&id, keys::TTL, "5h");
                 }
             }
+            11..14 => self.cling(),
             _ if self.rng.random_ratio(1, 2) => self.lose_a_minute(),
             _ => {}
         }

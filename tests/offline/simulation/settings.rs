@@ -57,7 +57,7 @@ pub struct Settings {
     /// `minReady` of `small` in pool `a`. With two, `scratch` in pool `b` has one too.
     warm: u32,
     image: bool,
-    launch_cap: bool,
+    pub launch_cap: bool,
     /// Which set of quotas.
     quotas: usize,
 }
@@ -128,7 +128,7 @@ fn size(node: &Node, workers: Option<u32>) -> Tally {
 
 /// What a node takes now.
 pub fn taken(node: &Node) -> Tally {
-    if node.gated || matches!(node.health, Health::Finished(_)) {
+    if node.gated || matches!(node.health, Health::Finished(_)) || node.stuck.as_ref().is_some_and(|it| it.empty) {
         return Tally::default();
     }
     size(node, node.sandbox.as_ref().and_then(|sandbox| sandbox.status.workers))
@@ -136,7 +136,7 @@ pub fn taken(node: &Node) -> Tally {
 
 /// What a gated node, or a cluster that was scaled out, waits for.
 pub fn wanted(node: &Node) -> Tally {
-    if matches!(node.health, Health::Finished(_)) {
+    if matches!(node.health, Health::Finished(_)) || node.deleting {
         return Tally::default();
     }
     let (whole, has) = (size(node, node.sandbox.as_ref().map(|sandbox| sandbox.workers_wanted)), taken(node));

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures::future::try_join_all;
 use jiff::Timestamp;
 use nodepool::keeper::{self, Action, Chore, Outcome, Step};
-use nodepool::node::{Node, Tenure};
+use nodepool::node::{MAX_GRACE, Node, Tenure};
 use nodepool::policy::{Catalog, Offer, Policy, labels_of};
 use nodepool::provision::{
     access::{self, Grant},
@@ -15,7 +15,7 @@ use nodepool::raw::{Json, keys};
 use serde_json::{Value, json};
 use tokio::{sync::Semaphore, time::sleep};
 
-use super::kinds;
+use super::{kinds, secrets};
 use crate::api::{Api, Error, Result, Tolerate};
 use crate::replica::Replica;
 
@@ -38,7 +38,7 @@ impl Executor {
     pub async fn carry_out(&self, action: &Action) -> Outcome {
         let turn = match action {
             Action::Write(..) => &WRITES,
-            Action::Chore(_, Chore::Tend) => &TENDING,
+            Action::Chore(_, Chore::Tend | Chore::Force | Chore::CheckSecrets) => &TENDING,
             _ => &CHORES,
         };
         let _turn = turn.acquire().await;
@@ -53,12 +53,15 @@ impl Executor {
     }
 
     async fn perform(&self, action: &Action) -> Result<Outcome> {
+        let action = &self.api.in_full(action).await?;
         match action {
             Action::Write(entry, step) => return self.write(&entry.node, step).await,
             Action::Chore(entry, Chore::Furnish) => self.provision(&entry.node).await?,
             Action::Chore(entry, Chore::Tend) => kinds::of(entry.node.kind()).tend(self, &entry.node).await?,
             Action::Chore(entry, Chore::Dismantle) => kinds::of(entry.node.kind()).dismantle(self, &entry.node).await?,
             Action::Chore(entry, Chore::CheckMounts) => kinds::pod::check_mounts(&self.api, &entry.node).await?,
+            Action::Chore(entry, Chore::CheckSecrets) => self.check_secrets(&entry.node).await?,
+            Action::Chore(entry, Chore::Force) => self.force(&entry.node).await?,
             Action::Stock { pool, label, id } => self.stock(pool, label, id).await?,
             Action::Pool(name, step) => self.pool_step(name, step).await?,
             Action::QuotaStatus(name, status) => self.write_quota_status(name, status).await?,
@@ -71,12 +74,21 @@ impl Executor {
     async fn write(&self, node: &Node, step: &Step) -> Result<Outcome> {
         let (kind, object, is_ours) = (kinds::of(node.kind()), self.api.node(node), node.tenure != Tenure::Plain);
         let written = if let Step::Delete(_) = step {
-            object.delete_if(Some(&node.uid), Some(&node.version)).await
+            let grace = node.has_long_grace.then_some(MAX_GRACE.0);
+            object.delete_within(Some(&node.uid), Some(&node.version), grace).await
+        } else if matches!(step, Step::Claim(_)) && self.has_old_secrets(node).await.unwrap_or(true) {
+            // The version moves on without the claim, and the request gets another node.
+            object.merge(&secrets::outdating(node)).await.and(Err(Error::Conflict(String::new())))
         } else {
             let patch = keeper::patch(&self.catalog, node, step, &self.epoch, Timestamp::now());
             let mut patch = patch.ok_or_else(|| Error::NotYet("its pool or its label has gone".into()))?;
             match step {
-                Step::Open if is_ours => kind.before_opening(self, node).await?,
+                Step::Open if is_ours => {
+                    if let Some(versions) = self.secret_versions(node).await? {
+                        patch["metadata"]["annotations"][keys::SECRETS] = versions.into();
+                    }
+                    kind.before_opening(self, node).await?;
+                }
                 Step::MarkReady if is_ours => kind.before_ready(self, node, &mut patch).await?,
                 _ => {}
             }

@@ -2,8 +2,10 @@
 
 mod executor;
 mod kinds;
+mod leftovers;
 mod pools;
 mod report;
+mod secrets;
 
 use std::{
     sync::Arc,
@@ -36,7 +38,9 @@ pub async fn run(replica: &Arc<Replica>, term: &Term) {
     loop {
         let (snapshot, now, began) = (caches.snapshot(), Timestamp::now(), Instant::now());
         finished.extend(std::iter::from_fn(|| running.try_join_next()));
-        for (receipt, outcome) in finished.drain(..).flatten() {
+        for done in finished.drain(..) {
+            // An action that has panicked would never finish, and its node never be written again.
+            let (receipt, outcome) = done.unwrap_or_else(|died| std::panic::resume_unwind(died.into_panic()));
             ledger.finish(&receipt, outcome, &snapshot, now);
         }
         ledger.observe(&snapshot, now);

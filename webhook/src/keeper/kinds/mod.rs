@@ -40,6 +40,9 @@ pub trait Provision: Sync {
     /// Takes down what would outlive a deleted node, and then removes our finalizer.
     async fn dismantle(&self, executor: &Executor, node: &Node) -> Result;
 
+    /// Removes by force what runs for an overdue node, besides its own object. Returns whether that leaves no pod.
+    async fn empty(&self, executor: &Executor, node: &Node) -> Result<bool>;
+
     /// The changes that let a user's own workload run once its pool has gone, if it needs any.
     fn last_opening(&self, node: &Node) -> Option<Value>;
 }

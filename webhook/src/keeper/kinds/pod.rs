@@ -45,6 +45,11 @@ impl Provision for Pods {
         Ok(())
     }
 
+    /// Its own object is a pod.
+    async fn empty(&self, _: &Executor, _: &Node) -> Result<bool> {
+        Ok(false)
+    }
+
     fn last_opening(&self, node: &Node) -> Option<Value> {
         node.gated.then(pod::opening)
     }

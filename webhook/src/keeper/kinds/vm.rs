@@ -18,6 +18,7 @@ use ssh_key::{LineEnding, PrivateKey, private::Ed25519Keypair};
 
 use super::{Executor, Provision};
 use crate::api::{self, Api, Error, Remote, Result, Tolerate};
+use crate::keeper::leftovers::{self, PODS};
 
 const CDI: &str = "cdi.kubevirt.io/v1beta1";
 
@@ -89,6 +90,12 @@ impl Provision for Vms {
     /// It owns all that is to go with it.
     async fn dismantle(&self, _: &Executor, _: &Node) -> Result {
         Ok(())
+    }
+
+    async fn empty(&self, executor: &Executor, node: &Node) -> Result<bool> {
+        let launchers = || leftovers::find(&executor.api, PODS, &node.namespace, of_launchers(node));
+        leftovers::remove(&executor.api, launchers().await?).await?;
+        Ok(launchers().await?.is_empty())
     }
 
     fn last_opening(&self, node: &Node) -> Option<Value> {
@@ -176,10 +183,13 @@ fn instance<'a>(api: &'a Api, node: &Node) -> Remote<'a> {
     api.object(Kind::Vm.api_version(), "VirtualMachineInstance", &node.namespace, &node.id)
 }
 
-/// CDI's pods have the node's label too.
 async fn launchers(api: &Api, node: &Node) -> Result<Value> {
-    let selector = format!("kubevirt.io=virt-launcher,{}={}", keys::NODE, node.id);
-    api.workloads(Kind::Pod, &node.namespace, ListParams::default().labels(&selector)).await
+    api.workloads(Kind::Pod, &node.namespace, of_launchers(node)).await
+}
+
+/// CDI's pods have the node's label too.
+fn of_launchers(node: &Node) -> ListParams {
+    ListParams::default().labels(&format!("kubevirt.io=virt-launcher,{}={}", keys::NODE, node.id))
 }
 
 /// Fresh SSH keys for a guest and its user.

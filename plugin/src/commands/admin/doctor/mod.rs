@@ -4,11 +4,13 @@
 //! install, pools, access      the install and the Pools, as they are stored
 //! labels, policies, clones    what the API server answers when something is tried
 //! warm, nodes, namespaces     what has become of each pool's nodes and namespace, read from a survey
+//! endings                     the nodes that should have gone, from the same survey
 //! launch                      real nodes
 //! ```
 
 mod access;
 mod clones;
+mod endings;
 mod history;
 mod install;
 mod labels;
@@ -126,16 +128,23 @@ async fn examine(here: &ClusterPools, flags: &Flags, is_narrowed: bool) -> Vec<F
     };
     let tried = async {
         let survey = Survey::take(here).await;
-        let (policies, labels, clones, warm, nodes, namespaces) = tokio::join!(
+        let (policies, labels, clones, warm, nodes, endings, namespaces) = tokio::join!(
             named("policies", policies::check(cluster, &survey)),
             labels::check(&survey, flags),
             clones::check(&survey),
             warm::check(&survey),
             nodes::check(&survey),
+            endings::check(&survey),
             namespaces::check(&survey),
         );
-        let of_pools =
-            [("labels", labels), ("clones", clones), ("warm", warm), ("nodes", nodes), ("namespaces", namespaces)];
+        let of_pools = [
+            ("labels", labels),
+            ("clones", clones),
+            ("warm", warm),
+            ("nodes", nodes),
+            ("endings", endings),
+            ("namespaces", namespaces),
+        ];
         policies.into_iter().chain(of_pools.into_iter().flat_map(|(check, report)| report.named(check)))
     };
     let (stored, tried) = tokio::join!(Box::pin(stored), Box::pin(tried));

@@ -24,6 +24,7 @@ pub struct Survey(pub Vec<Surveyed>);
 pub struct Surveyed {
     pub cluster: Cluster,
     pub pool: Arc<Pool>,
+    /// Those on their way out come last.
     nodes: Answer<Vec<Handle>>,
     history: Answer<History>,
 }
@@ -67,17 +68,26 @@ impl Surveyed {
             Url::core("Event", pool.namespace()).with("fieldSelector", "source=nodepool").with("limit", MAX_EVENTS);
         let (nodes, events) =
             tokio::join!(try_join_all(sources.iter().map(|source| source.list(LEASED))), cluster.get(&events));
+        let mut nodes = nodes.map(|lists| lists.into_iter().flatten().collect::<Vec<_>>());
+        if let Ok(nodes) = &mut nodes {
+            nodes.sort_by_key(|it| it.node.deleting);
+        }
         Self {
             cluster: cluster.clone(),
             pool: Arc::clone(pool),
-            nodes: nodes.map(|lists| lists.into_iter().flatten().filter(|it| !it.node.deleting).collect()),
+            nodes,
             history: events.map(|list| History::of(list["items"].items())),
         }
     }
 
-    /// Whatever is marked as leased or warm, and is not on its way out.
-    pub fn marked(&self) -> Answer<&[Handle]> {
+    /// Whatever is marked as leased or warm.
+    pub fn all(&self) -> Answer<&[Handle]> {
         self.nodes.as_deref().map_err(Clone::clone)
+    }
+
+    /// Those of them that are not on their way out.
+    pub fn marked(&self) -> Answer<&[Handle]> {
+        self.all().map(|all| &all[..all.partition_point(|it| !it.node.deleting)])
     }
 
     /// Whether the keeper takes this node for the pool's.

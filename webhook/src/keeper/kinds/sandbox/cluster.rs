@@ -10,7 +10,7 @@ use nodepool::kind::{
     sandbox::cluster::{self, API_PORT, CONTROL_PLANE, Progress, Recipe, Seen},
     vm::{disks, service},
 };
-use nodepool::node::{Health, Node};
+use nodepool::node::{Health, MAX_GRACE, Node};
 use nodepool::policy::{Offer, Policy};
 use nodepool::provision::access;
 use nodepool::raw::{Json, Meta, keys, to_text, to_value};
@@ -29,7 +29,7 @@ use crate::tls::pki::{Authority, Pair};
 const RECIPE: &str = "recipe";
 /// The CA dies with its cluster, so it need only outlast any lease.
 const CA_LIFE: Span = Span::hours(24 * 365);
-/// A worker goes after this long, whatever its pods' disruption budgets say; so does a control plane on release.
+/// A worker goes after this long, whatever its pods' disruption budgets say.
 const PATIENCE: Span = Span::minutes(2);
 
 /// Makes the Service, the CA and the control plane. Tending adds the workers.
@@ -101,7 +101,7 @@ pub async fn dismiss_workers(api: &Api, node: &Node) -> bool {
     for worker in workers.iter().filter(|vm| !vm.is_deleting()) {
         let _ = api.at(worker).delete().await;
     }
-    workers.is_empty() || node.due_gone.is_none_or(|since| Timestamp::now() >= PATIENCE.after(since))
+    workers.is_empty() || node.due_gone.is_none_or(|since| Timestamp::now() >= MAX_GRACE.after(since))
 }
 
 /// The recipe and the admin's kubeconfig.

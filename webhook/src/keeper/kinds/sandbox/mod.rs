@@ -1,23 +1,24 @@
-//! Builds a sandbox's namespace, and takes it down.
+//! Builds a sandbox's namespace.
 
 mod cluster;
 mod inside;
+mod teardown;
 
 use async_trait::async_trait;
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::Patch;
-use nodepool::api::{Kind, NodeType, Phase, Subject};
-use nodepool::kind::{pod, sandbox};
+use nodepool::api::{NodeType, Phase, Subject};
+use nodepool::kind::pod;
 use nodepool::node::Node;
 use nodepool::provision::{access, sandbox as contents};
 use nodepool::raw::{Json, Meta, keys, to_value};
 use serde_json::{Value, json};
-use tracing::info;
+pub use teardown::sweep;
 
 use super::{Executor, Provision};
 use crate::api::{Api, Error, Result, Tolerate};
-use crate::keeper::executor::{once_bound, set_finalizer};
+use crate::keeper::executor::once_bound;
 
 pub(super) struct Sandboxes;
 
@@ -100,20 +101,11 @@ impl Provision for Sandboxes {
     }
 
     async fn dismantle(&self, executor: &Executor, node: &Node) -> Result {
-        let (api, name) = (&executor.api, node.work_namespace());
-        let found = api.core("Namespace", "", &name).get().await.or_absent()?;
-        let Some(namespace) = found.filter(|namespace| namespace.label(keys::SANDBOX) == Some(&node.uid)) else {
-            let Some(sandbox) = api.node(node).find(&node.uid).await? else { return Ok(()) };
-            return set_finalizer(api, &sandbox, false).await;
-        };
-        if namespace.is_deleting() || (node.r#type == NodeType::Cluster && !cluster::dismiss_workers(api, node).await) {
-            return Ok(());
-        }
-        if node.r#type == NodeType::IsolatedPod {
-            // The namespace controller would get to it only after some seconds.
-            let _ = api.core("Pod", &name, &node.id).delete().await;
-        }
-        api.at(&namespace).delete_if(namespace["metadata"]["uid"].as_str(), None).await.or_absent().map(drop)
+        teardown::dismantle(&executor.api, node).await
+    }
+
+    async fn empty(&self, executor: &Executor, node: &Node) -> Result<bool> {
+        teardown::empty(&executor.api, node).await
     }
 
     /// Nothing but a pool can run one.
@@ -145,17 +137,4 @@ async fn create_member(api: &Api, object: &Value) -> Result {
         Err(Error::NotFound(message)) => Err(Error::Hopeless(message)),
         Err(error) => Err(error),
     }
-}
-
-/// Deletes a namespace that is provably a sandbox's, once that sandbox is provably gone.
-pub async fn sweep(executor: &Executor, name: &str) -> Result {
-    let api = &executor.api;
-    let Some(namespace) = api.core("Namespace", "", name).get().await.or_absent()? else { return Ok(()) };
-    let Some(owner) = sandbox::owner_of(&namespace).filter(|_| !namespace.is_deleting()) else { return Ok(()) };
-    if api.object(keys::API_VERSION, Kind::Sandbox.name(), owner.namespace, owner.id).find(owner.uid).await?.is_none() {
-        api.at(&namespace).delete_if(namespace["metadata"]["uid"].as_str(), None).await?;
-        info!(namespace = name, "swept: its sandbox is gone");
-        executor.replica.metrics.leaks_swept.inc();
-    }
-    Ok(())
 }
