@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 
-from bench import creates, handovers, nodes, reviews, scale
+from bench import creates, handovers, memory, nodes, reviews, scale
 from drive import admin
 
 # With the mode of the lab that each needs.
@@ -14,6 +14,7 @@ PARTS = {
     "reviews": (reviews.report, "light"),
     "creates": (creates.report, "light"),
     "handovers": (handovers.report, "light"),
+    "memory": (memory.report, "light"),
     "scale": (scale.report, "light"),
 }
 
@@ -23,7 +24,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="+", choices=PARTS)
     parser.add_argument("--samples", type=int, default=30, help="what takes seconds is sampled a tenth as often")
     options = parser.parse_args()
-    if not shutil.which("wrk"):
+    if options.parts != ["memory"] and not shutil.which("wrk"):
         sys.exit("the benchmarks need wrk: install it")
     for name in options.parts:
         report, mode = PARTS[name]

@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass
-from http.client import HTTPSConnection
+from http.client import HTTPConnection, HTTPSConnection
 from pathlib import Path
 
 from bench import PEERS
@@ -36,10 +36,16 @@ class Server:
     pid: int
     port: int
     path: str
+    health_port: int = 0
 
     @property
     def url(self) -> str:
         return f"https://127.0.0.1:{self.port}{self.path}"
+
+    def is_ready(self) -> bool:
+        connection = HTTPConnection("127.0.0.1", self.health_port)
+        connection.request("GET", "/readyz")
+        return connection.getresponse().status == 200
 
 
 def free_port() -> int:
@@ -59,9 +65,11 @@ class Servers(ExitStack):
 
     def replica(self) -> Server:
         """One more of ours, which is not the keeper."""
-        port = free_port()
-        listen = ["--listen", f"127.0.0.1:{port}", "--health-listen", "127.0.0.1:0"]
-        return self._start([lab_dir() / "nodepool-webhook", *listen, "--tls-dir", self._folder], port, "/mutate")
+        port, health_port = free_port(), free_port()
+        listen = ["--listen", f"127.0.0.1:{port}", "--health-listen", f"127.0.0.1:{health_port}"]
+        server = self._start([lab_dir() / "nodepool-webhook", *listen, "--tls-dir", self._folder], port, "/mutate")
+        server.health_port = health_port
+        return server
 
     def opa(self) -> Server | None:
         if not shutil.which("opa") or not (PEERS / "opa.rego").exists():
