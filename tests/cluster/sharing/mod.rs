@@ -3,3 +3,4 @@
 mod endings;
 mod memory;
 mod power;
+mod replica;

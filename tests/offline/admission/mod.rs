@@ -3,6 +3,7 @@
 mod access;
 pub mod desk;
 mod injection;
+mod memory;
 mod neighbours;
 pub mod pods;
 mod pools;
