@@ -8,7 +8,7 @@ use super::{
 };
 use crate::api::Kind;
 use crate::kind::{Settings, pod};
-use crate::node::Tenure;
+use crate::node::{Tenure, cap_grace};
 use crate::policy::{Offer, nodepool_labels};
 use crate::raw::{Draft, FieldPath, Json, Meta, keys, to_value};
 use crate::state::Index;
@@ -70,6 +70,10 @@ fn create(context: &Context, kind: Kind, draft: &mut Draft, review: &Review) -> 
             draft.set(&[ANNOTATIONS, &[pod::DEFAULT_CONTAINER]].concat(), name);
         }
         inject(context, kind, draft, offer, tenure);
+    }
+
+    if tenure != Tenure::Plain || context.sandbox.is_some() {
+        cap_grace(draft, kind);
     }
 
     let stamps = Stamps::new(context, kind, draft.value(), offer);

@@ -55,6 +55,7 @@ pub(super) fn node(node: &mut Node, catalog: &Catalog) -> bool {
         node.host.as_mut(),
         node.run_strategy.as_mut(),
         node.manual_stop.as_mut(),
+        node.secret_versions.as_mut(),
     ];
     let messages = [
         node.user.as_mut().map(|user| &mut user.username),
@@ -70,6 +71,7 @@ pub(super) fn node(node: &mut Node, catalog: &Catalog) -> bool {
     let reports = [
         node.waiting.as_mut().map(|waiting| &mut waiting.reason),
         node.failure.as_mut().map(|failure| &mut failure.message),
+        node.stuck.as_mut().map(|stuck| &mut stuck.cause),
     ];
     for (texts, most) in [(&mut { names }[..], NAME), (&mut { messages }, MESSAGE), (&mut { reports }, 4 * MESSAGE)] {
         for text in texts.iter_mut().flatten() {
@@ -118,8 +120,8 @@ pub fn has_too_many_resources(charge: &Amounts) -> bool {
     names().count() > MAX_RESOURCES || names().map(String::len).sum::<usize>() > MAX_RESOURCE_NAMES
 }
 
-/// Of a charge that admission never saw or only warned of, keeps what some limit names.
-pub(super) fn charge(charge: &mut Amounts, catalog: &Catalog) -> bool {
+/// Of more resources than admission lets one workload have, keeps those that some limit names.
+pub fn charge(charge: &mut Amounts, catalog: &Catalog) -> bool {
     let is_long = has_too_many_resources(charge);
     if is_long {
         let quotas = catalog.quotas.values().map(|quota| &quota.spec.limits);
