@@ -89,6 +89,34 @@ spec:
                   type: string
                 maxItems: 512
                 type: array
+              allowedPriorityClasses:
+                description: The same for priority classes. Only a label can grant a system class.
+                items:
+                  maxLength: 262144
+                  type: string
+                maxItems: 512
+                type: array
+              allowedSecrets:
+                description: "Names or patterns (`ci-*`) of the Secrets that workloads may name, beside their label's. `[]` allows none. Default: any."
+                items:
+                  maxLength: 262144
+                  type: string
+                maxItems: 512
+                type: array
+              allowedServiceAccounts:
+                description: The same for ServiceAccounts. `default` is always allowed.
+                items:
+                  maxLength: 262144
+                  type: string
+                maxItems: 512
+                type: array
+              allowedTolerations:
+                description: The same for the taints that workloads may tolerate, each as KEY or KEY=VALUE.
+                items:
+                  maxLength: 262144
+                  type: string
+                maxItems: 512
+                type: array
               defaults:
                 description: Resources for containers and VMs that state none.
                 properties:
@@ -665,10 +693,31 @@ spec:
                             type: object
                           maxItems: 512
                           type: array
+                        maxClaims:
+                          description: "How many PersistentVolumeClaims it may hold. Default: 100."
+                          minimum: 0
+                          type: integer
+                        maxLoadBalancers:
+                          description: "How many of them may be load balancers. If set, it is charged as `services.loadbalancers`. Default: 4."
+                          minimum: 0
+                          type: integer
+                        maxNodePorts:
+                          description: "How many node ports they may take, load balancers' included. If set, it is charged as `services.nodeports`. Default: 32."
+                          minimum: 0
+                          type: integer
                         maxPods:
                           description: "How many pods the namespace may hold. Default: 50."
                           minimum: 0
                           type: integer
+                        maxServices:
+                          description: "How many Services it may hold. Default: 200."
+                          minimum: 0
+                          type: integer
+                        maxStorage:
+                          description: "How much storage they may request in all. If set, it is charged as `requests.storage`. Default: 1Ti."
+                          maxLength: 64
+                          title: quantity
+                          x-kubernetes-preserve-unknown-fields: true
                       type: object
                     pod:
                       description: The node is a pod.
@@ -806,7 +855,7 @@ spec:
                       maxLength: 262144
                       type: string
                     users:
-                      description: Who may use this label, if not all of the pool's users.
+                      description: Who may use this label, if not all of the pool's users. A Secret, ServiceAccount or claim that only such labels name is for their users alone.
                       items:
                         description: A user, group or ServiceAccount, as in a RoleBinding.
                         properties:
@@ -1125,6 +1174,9 @@ spec:
               priority:
                 description: "Among pools with the same label, lower is tried first. Default: 100."
                 type: integer
+              privateWorkloads:
+                description: "Only its creator and the admins may change, delete or enter a user's own pod or VM, as with a leased node. Default: false."
+                type: boolean
               provider:
                 description: "The value of the label nodepool_provider_name. Default: the pool's name."
                 maxLength: 262144

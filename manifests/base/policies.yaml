@@ -1,4 +1,5 @@
-# Who may change or delete a node. The API server decides this by itself, so it holds with the webhook down.
+# Who may change or delete a node, or with `privateWorkloads` a user's own pod or VM. The API server decides this by
+# itself, so it holds with the webhook down.
 # One expression can afford two authorizer checks, and a third is an error. A variable has an allowance of its own, and
 # is evaluated only when it is needed.
 apiVersion: admissionregistration.k8s.io/v1
@@ -24,16 +25,31 @@ spec:
     expression: >-
       !('system:nodes' in request.userInfo.groups)
       && request.userInfo.username != 'system:serviceaccount:nodepool-system:nodepool-webhook'
-  # A leased node, or the instance or launcher pod of one.
-  - name: a-node
+  # A leased node, a user's own workload, what KubeVirt makes of either, or any slow deletion.
+  - name: someones
     expression: >-
-      has(oldObject.metadata.labels)
-      && ('nodepool.dev/leased' in oldObject.metadata.labels || 'nodepool.dev/node' in oldObject.metadata.labels)
+      ['nodepool.dev/leased', 'nodepool.dev/node', 'kubevirt.io', 'cdi.kubevirt.io']
+      .exists(key, oldObject.metadata.?labels[?key].hasValue())
+      || oldObject.metadata.?annotations[?'nodepool.dev/creator'].hasValue() || oldObject.kind == 'VirtualMachineInstance'
+      || request.operation == 'DELETE' && request.options.?gracePeriodSeconds.orValue(0) > 60
   variables:
   - name: nodes
     expression: authorizer.group('nodepool.dev').resource('nodes').namespace(request.namespace)
   - name: leased
-    expression: "'nodepool.dev/leased' in oldObject.metadata.labels"
+    expression: oldObject.metadata.?labels[?'nodepool.dev/leased'].hasValue()
+  - name: node
+    expression: variables.leased || oldObject.metadata.?labels[?'nodepool.dev/node'].hasValue()
+  - name: creator
+    expression: oldObject.metadata.?annotations[?'nodepool.dev/creator'].orValue('')
+  # Admission puts the pool's label on every pod but KubeVirt's and CDI's own.
+  - name: ofKubeVirt
+    expression: >-
+      oldObject.kind == 'VirtualMachineInstance' || !oldObject.metadata.?labels[?'nodepool.dev/pool'].hasValue()
+      && ['kubevirt.io', 'cdi.kubevirt.io'].exists(key, oldObject.metadata.?labels[?key].hasValue())
+  - name: anothers
+    expression: >-
+      !variables.node && namespaceObject.metadata.?labels[?'nodepool.dev/private-workloads'].hasValue()
+      && (variables.ofKubeVirt || variables.creator != '' && variables.creator != request.userInfo.username)
   - name: holder
     expression: "variables.leased ? oldObject.metadata.?annotations[?'nodepool.dev/holder'].orValue('') : ''"
   - name: guest
@@ -66,7 +82,7 @@ spec:
       || variables.platformName && variables.mayEverywhere
       || variables.admin || variables.namedController
   validations:
-  - expression: request.userInfo.username == variables.holder || variables.guest || variables.trusted
+  - expression: "!variables.node || request.userInfo.username == variables.holder || variables.guest || variables.trusted"
     reason: Forbidden
     messageExpression: >-
       '"' + oldObject.metadata.name + '" '
@@ -75,7 +91,7 @@ spec:
       + '; only its holder and the pool admins may change or release it'
   # The API server itself drops the grace period of a pod that is not running, or whose spec has none.
   - expression: >-
-      request.operation != 'DELETE'
+      !variables.node || request.operation != 'DELETE'
       || (request.options.?gracePeriodSeconds.orValue(1) != 0
       || oldObject.kind == 'Pod' && (!has(dyn(oldObject).spec.nodeName)
       || dyn(oldObject).status.phase in ['Failed', 'Succeeded']
@@ -85,12 +101,38 @@ spec:
     reason: Forbidden
     message: a node may not be force-deleted or orphan what belongs to it; use `kubectl nodepool release`
   - expression: >-
-      request.operation != 'UPDATE'
+      !variables.node || request.operation != 'UPDATE'
       || ['nodepool.dev/cleanup', 'orphan'].all(name,
       (name in object.metadata.?finalizers.orValue([])) == (name in oldObject.metadata.?finalizers.orValue([])))
       || variables.trusted
     reason: Forbidden
     message: the finalizers nodepool.dev/cleanup and orphan are reserved on a node; leave them as they are
+  # A kubelet never shortens a grace period once it has begun.
+  - expression: >-
+      request.operation != 'DELETE' || oldObject.kind != 'Pod' || request.options.?gracePeriodSeconds.orValue(0) <= 60
+      || request.options.gracePeriodSeconds <= dyn(oldObject).spec.?terminationGracePeriodSeconds.orValue(0)
+      || !variables.node && !namespaceObject.metadata.?labels[?'nodepool.dev/sandbox'].hasValue()
+      || variables.trusted
+    reason: Forbidden
+    message: a node's grace period is at most 60 seconds; leave out --grace-period
+  - expression: >-
+      request.operation != 'UPDATE' || object.metadata.?annotations[?'nodepool.dev/forced'].orValue('') != 'now'
+      || oldObject.metadata.?annotations[?'nodepool.dev/forced'].orValue('') == 'now' || variables.trusted
+    reason: Forbidden
+    message: only the pool's admins may force a node to end at once
+  - expression: "!variables.anothers || variables.trusted"
+    reason: Forbidden
+    messageExpression: >-
+      '"' + oldObject.metadata.name + '" '
+      + (variables.ofKubeVirt ? 'is part of a VM; change or delete the VM instead'
+      : 'was created by "' + variables.creator + '"; only its creator and the pool admins may change or delete it')
+  # Or anyone's ReplicaSet could take it, and then delete it.
+  - expression: >-
+      !variables.anothers || variables.ofKubeVirt || request.operation != 'UPDATE'
+      || object.metadata.?ownerReferences.orValue([]).all(owner,
+      oldObject.metadata.?ownerReferences.orValue([]).exists(known, known.uid == owner.uid))
+    reason: Forbidden
+    message: in this pool only its creator may give a workload an owner
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -162,6 +204,21 @@ spec:
   - expression: "!variables.ours || variables.subresource != '' || variables.trusted"
     reason: Forbidden
     message: names that begin with nodepool-pod-, nodepool-vm- or nodepool-sandbox- are reserved for what belongs to a node
+  # The keeper builds a cluster's members from its Secret, past every rule, so a pool's admins may not write one.
+  - expression: >-
+      !variables.ours || request.resource.resource != 'secrets' || request.operation == 'DELETE' || !variables.admin
+      || variables.mayEverywhere
+    reason: Forbidden
+    message: only the keeper writes the Secrets of a node; use a name of your own
+  # They would draw any address's traffic to the holder's pods, from the whole cluster.
+  - expression: >-
+      request.resource.resource != 'services' || request.operation == 'DELETE'
+      || !namespaceObject.metadata.?labels[?'nodepool.dev/sandbox'].hasValue()
+      || variables.target.spec.?externalIPs.orValue([]).all(address,
+      oldObject != null && address in dyn(oldObject).spec.?externalIPs.orValue([]))
+      || variables.platformName && variables.mayEverywhere || variables.namedController
+    reason: Forbidden
+    message: a Service in a node's namespace may not have externalIPs; use a NodePort or a LoadBalancer
   # A node's own token may not renew itself.
   - expression: >-
       !variables.ours || variables.subresource != 'token' || variables.trusted
@@ -177,6 +234,11 @@ spec:
       || !variables.nodes.name('Pod/' + request.name).check('enter').allowed()
     reason: Forbidden
     message: a node may not be force-deleted or orphan what belongs to it; use `kubectl nodepool release`
+  - expression: >-
+      variables.subresource != 'eviction' || variables.target.?deleteOptions.?gracePeriodSeconds.orValue(0) <= 60
+      || variables.trusted || !variables.nodes.name('Pod/' + request.name).check('enter').allowed()
+    reason: Forbidden
+    message: a node's grace period is at most 60 seconds; leave out --grace-period
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

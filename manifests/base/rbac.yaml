@@ -109,7 +109,8 @@ rules:
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [pods/exec, pods/attach, pods/portforward, serviceaccounts/token], verbs: [get, create]}
 - {apiGroups: [""], resources: [pods/ephemeralcontainers], verbs: [patch]}
-- {apiGroups: [""], resources: [pods/log, secrets, services], verbs: [get]}
+- {apiGroups: [""], resources: [pods/log, services], verbs: [get]}
+- {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, update, patch, delete]}
 - {apiGroups: [""], resources: [events], verbs: [get, list, watch]}
 - {apiGroups: [kubevirt.io], resources: [virtualmachines], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [kubevirt.io], resources: [virtualmachineinstances], verbs: [get]}

@@ -1,4 +1,4 @@
-# Nodes for a CI service: kubectl nodepool run builder --with db=postgres --copy-in .:/src -- make test
+# Nodes for a CI service: kubectl nodepool run builder --with db=postgres --copy-in .:/workspace -- make test
 apiVersion: nodepool.dev/v1alpha1
 kind: Pool
 metadata:
@@ -12,6 +12,12 @@ spec:
   limits: {nodes: 40, cpu: "64", memory: 128Gi}
   # Short, so that what a lost job leaves goes soon; a failure on hold stays for a working day.
   lease: {default: 1h, max: 6h, maxHold: 24h}
+  # Beside what its label names, a job's own pod may use the cache's Secrets and nothing else.
+  allowedSecrets: [cache-*]
+  allowedServiceAccounts: []
+  allowedPriorityClasses: []
+  allowedTolerations: []
+  privateWorkloads: true
   labels:
   - name: builder
     description: Compilers and the usual tools

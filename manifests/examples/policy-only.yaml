@@ -17,3 +17,8 @@ spec:
   podSecurity: restricted
   allowedImages: [registry.example.com, quay.io/example]
   requiredLabels: [example.com/team]
+  allowedSecrets: [builds-*]
+  allowedServiceAccounts: [builder]
+  allowedPriorityClasses: []
+  allowedTolerations: [dedicated=builds]
+  privateWorkloads: true

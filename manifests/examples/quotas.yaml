@@ -9,6 +9,12 @@ spec:
   - {kind: Group, name: speech}
   limits: {cpu: "96", memory: 384Gi, nvidia.com/gpu: "8"}
   lease: {default: 8h, max: 72h}
+  # A workload may name only what its label does, and is its creator's alone.
+  allowedSecrets: []
+  allowedServiceAccounts: []
+  allowedPriorityClasses: []
+  allowedTolerations: []
+  privateWorkloads: true
   labels:
   - name: python
     resources:

@@ -10,6 +10,13 @@ spec:
   defaults:
     requests: {cpu: 250m, memory: 256Mi}
     limits: {cpu: "2", memory: 1Gi}
+  # What a user's own pod may name, beside what its label does. Add names or patterns, such as ci-*.
+  allowedSecrets: []
+  allowedServiceAccounts: []
+  allowedPriorityClasses: []
+  allowedTolerations: []
+  # Users may not change, delete or enter each other's own pods.
+  privateWorkloads: true
   labels:
   - name: small
     description: A shell in a plain container

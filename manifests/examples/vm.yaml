@@ -6,6 +6,12 @@ metadata:
 spec:
   users: [{kind: Group, name: developers}]
   limits: {cpu: "16", memory: 32Gi}
+  # A workload may name only what its label does, and is its creator's alone.
+  allowedSecrets: []
+  allowedServiceAccounts: []
+  allowedPriorityClasses: []
+  allowedTolerations: []
+  privateWorkloads: true
   labels:
   - name: ubuntu-vm
     minReady: 1

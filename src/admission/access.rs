@@ -1,7 +1,7 @@
 //! Guards the ways into a node whose reviews do not carry the node itself.
 
 use super::{Context, Decision, HOLDER, Review};
-use crate::api::Kind;
+use crate::api::{Kind, User};
 use crate::node::Tenure;
 use crate::policy::Violation;
 use crate::state::Index;
@@ -27,8 +27,19 @@ pub fn enter(index: &Index, context: &Context, review: &Review) -> Decision {
     let user = context.user;
     // The holder's Role has no launcher pod in it: a shell there would be outside the guest.
     let invited = node.kind() != Kind::Vm && user.is_among(&node.entrants());
-    if node.tenure == Tenure::Plain || invited || user.is_among(&context.pool.spec.admins) {
+    if invited || user.is_among(&context.pool.spec.admins) {
         return Decision::default();
+    }
+    if node.tenure == Tenure::Plain {
+        let creator =
+            node.user.as_ref().filter(|it| context.pool.keeps_workloads_private() && it.username != user.username);
+        return creator.map_or_else(Decision::default, |User { username, .. }| {
+            let message = format!(
+                "{:?} was created by {username:?}; only its creator and the pool's admins may do this",
+                node.id
+            );
+            Decision::deny(Violation::new(HOLDER, "", message))
+        });
     }
     let whose = node.holder().map_or("is warm and not yet anyone's".into(), |holder| format!("is held by {holder:?}"));
     let message = format!(

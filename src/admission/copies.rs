@@ -9,7 +9,7 @@ use crate::raw::{Draft, Json, keys};
 use crate::values::names;
 
 /// What a node gains only after it is stored, so that a new object with one of these is a copy.
-const LATER_STAMPS: [&str; 14] = [
+const LATER_STAMPS: [&str; 16] = [
     keys::EPOCH,
     keys::STARTED,
     keys::READY_AT,
@@ -24,6 +24,8 @@ const LATER_STAMPS: [&str; 14] = [
     keys::DRAINING,
     keys::HOLD,
     keys::FORCED,
+    keys::STUCK,
+    keys::SECRETS,
 ];
 /// What was true of the original's request, and is not of the copy's.
 const OF_THE_REQUEST: [&str; 7] = [

@@ -121,6 +121,8 @@ pub fn policy_violations(
             sandboxed: context.sandbox.is_some(),
             instancetype: size.as_ref().ok(),
             kubernetes_minor: context.catalog.kubernetes_minor,
+            sender: Some(context.sender()),
+            envelope: context.envelope(),
             ..Workload::new(kind, object, context.pool)
         };
         found.extend(rules::check(&workload, offer.map(|offer| &offer.grants)));

@@ -6,11 +6,11 @@ use json_patch::PatchOperation;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use serde_json::{Value, json};
 
-use crate::admission::{self, Review};
+use crate::admission::{self, Review, sender};
 use crate::api::{Enforcement, Kind, NodeType, Pool, User};
 use crate::kind::{pod, vm};
 use crate::node::Node;
-use crate::policy::{Catalog, Findings, Violation, catalog::typed_pod_spec};
+use crate::policy::{Catalog, Findings, Violation, catalog::typed_pod_spec, rules::Unsent};
 use crate::provision::sandbox;
 use crate::raw::{Json, Meta, keys};
 use crate::state::Index;
@@ -148,7 +148,8 @@ pub fn audit(index: &Index, pool: &Pool, live: &Value) -> Option<Outcome> {
     if kind == Kind::Pod && managers.iter().all(|manager| manager["fieldsV1"]["f:spec"]["f:nodeName"].is_null()) {
         json_patch::merge(&mut object, &json!({"spec": {"nodeName": null}}));
     }
-    let mut outcome = admit(index, pool.namespace(), &caller, kind, object);
+    let unsent = sender::unsent_in(&live["metadata"]["managedFields"]);
+    let mut outcome = admit_as_sent(index, pool.namespace(), &caller, kind, object, unsent);
     outcome.changes.retain(|change| !change.bookkeeping);
     outcome.denials.retain(|denial| denial.rule != admission::RESERVED);
     Some(outcome)
@@ -201,7 +202,18 @@ fn submit_template(index: &Index, namespace: &str, object: &Value) -> Option<Out
     Some(outcome)
 }
 
-fn admit(index: &Index, namespace: &str, caller: &Caller, kind: Kind, mut object: Value) -> Outcome {
+fn admit(index: &Index, namespace: &str, caller: &Caller, kind: Kind, object: Value) -> Outcome {
+    admit_as_sent(index, namespace, caller, kind, object, Unsent::default())
+}
+
+fn admit_as_sent(
+    index: &Index,
+    namespace: &str,
+    caller: &Caller,
+    kind: Kind,
+    mut object: Value,
+    unsent: Unsent,
+) -> Outcome {
     // Injection would write over what has the wrong type, and hide the mistake.
     if let Some(problem) = mistyped(kind, &object) {
         let denials = vec![Violation::new(admission::INVALID, problem.path, problem.message)];
@@ -213,6 +225,7 @@ fn admit(index: &Index, namespace: &str, caller: &Caller, kind: Kind, mut object
         namespace: namespace.to_owned(),
         user: caller.user.clone(),
         member: caller.member,
+        unsent,
         object,
         ..Review::default()
     };

@@ -7,7 +7,7 @@ use serde_json::{Value, json, value::RawValue};
 
 use super::sender;
 use crate::api::{Kind, User};
-use crate::policy::Violation;
+use crate::policy::{Violation, rules::Unsent};
 use crate::raw::{decode, keys, to_text};
 
 /// The API server takes requests of 3 MiB, and a review of an update carries the object twice.
@@ -68,6 +68,9 @@ pub struct Review {
     /// The first container that the sender wrote, where only a new pod's managed fields can tell.
     #[serde(skip)]
     pub first_sent_container: Option<String>,
+    /// What the sender of a new pod left out, by the same record.
+    #[serde(skip)]
+    pub unsent: Unsent,
 }
 
 fn object<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Value, D::Error> {
@@ -142,6 +145,7 @@ impl Review {
         }
         if review.operation == Operation::Create {
             review.first_sent_container = sender::first_container(&review.object, body);
+            review.unsent = sender::unsent(&review.object, body);
         }
         Ok(review)
     }

@@ -82,7 +82,7 @@ pub fn check(context: &Context, kind: Kind, review: &Review) -> Decision {
         policy_violations(context, kind, new, offer, node.tenure).into_iter().partition(is_new);
     found.extend(added);
     if !context.by_kubevirt() {
-        found.extend(takeover(kind, old, new, &kept));
+        found.extend(takeover(&node, old, new, &kept));
     }
     decision
 }
@@ -94,12 +94,17 @@ fn reads_alike(old: &Value, new: &Value) -> bool {
 }
 
 /// A workload keeps the privileges that it has, but only someone to whom they are granted may put new code under them.
-fn takeover(kind: Kind, old: &Value, new: &Value, ungranted: &[Violation]) -> Option<Violation> {
+fn takeover(node: &Node, old: &Value, new: &Value, ungranted: &[Violation]) -> Option<Violation> {
     let rules: BTreeSet<_> = ungranted.iter().filter(|kept| kept.is_privilege()).map(|kept| kept.rule).collect();
     if rules.is_empty() {
         return None;
     }
-    let path = kind.behaviour().new_code(old, new)?;
+    // A node's debug containers are its holder's to allow, by a hold.
+    let is_debugged = node.tenure == Tenure::Plain
+        && ungranted.iter().any(Violation::is_borrowed)
+        && old["spec"]["ephemeralContainers"] != new["spec"]["ephemeralContainers"];
+    let debugger = || is_debugged.then(|| "spec.ephemeralContainers".to_owned());
+    let path = node.kind().behaviour().new_code(old, new).or_else(debugger)?;
     let message = format!(
         "cannot change, since the workload has privileges that are not granted to you ({}); create a new one",
         Vec::from_iter(rules).join(", ")

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::{ClusterLabel, Subject, VmLabel};
 use crate::api::NodeType;
-use crate::values::{Amounts, Span};
+use crate::values::{Amounts, Quantity, Span};
 
 /// A piece of a Kubernetes or KubeVirt object, kept as written. The webhook checks it, not the CRD.
 pub type Fragment = Map<String, Value>;
@@ -20,7 +20,7 @@ api_struct! {
         pub name: String,
         /// A line for `kubectl nodepool labels`.
         pub description: String,
-        /// Who may use this label, if not all of the pool's users.
+        /// Who may use this label, if not all of the pool's users. A Secret, ServiceAccount or claim that only such labels name is for their users alone.
         pub users: Vec<Subject>,
         /// How many warm nodes to keep.
         pub min_ready: u32,
@@ -116,7 +116,50 @@ api_struct! {
         pub image_pull_secrets: Vec<SecretName>,
         /// How many pods the namespace may hold. Default: 50.
         pub max_pods: Option<u32>,
+        /// How many Services it may hold. Default: 200.
+        pub max_services: Option<u32>,
+        /// How many of them may be load balancers. If set, it is charged as `services.loadbalancers`. Default: 4.
+        pub max_load_balancers: Option<u32>,
+        /// How many node ports they may take, load balancers' included. If set, it is charged as `services.nodeports`. Default: 32.
+        pub max_node_ports: Option<u32>,
+        /// How many PersistentVolumeClaims it may hold. Default: 100.
+        pub max_claims: Option<u32>,
+        /// How much storage they may request in all. If set, it is charged as `requests.storage`. Default: 1Ti.
+        pub max_storage: Option<Quantity>,
     }
+}
+
+impl NamespaceLabel {
+    /// The bounds that can be charged, by their names in a ResourceQuota, each with its field.
+    pub const CHARGED: [(&str, &str); 3] = [
+        ("services.loadbalancers", "maxLoadBalancers"),
+        ("services.nodeports", "maxNodePorts"),
+        ("requests.storage", "maxStorage"),
+    ];
+
+    /// Those of [`Self::CHARGED`] that the label sets. A roomy default would fill a pool if it were charged.
+    pub fn stated_bounds(&self) -> Amounts {
+        let stated = [self.max_load_balancers.map(count), self.max_node_ports.map(count), self.max_storage];
+        Self::CHARGED.into_iter().zip(stated).filter_map(|((name, _), most)| Some((name, most?))).collect()
+    }
+
+    /// What the namespace may hold, by the names of a ResourceQuota.
+    pub fn bounds(&self) -> Amounts {
+        let [(balancers, _), (ports, _), (storage, _)] = Self::CHARGED;
+        let bounds = [
+            ("pods", count(self.max_pods.unwrap_or(50))),
+            ("services", count(self.max_services.unwrap_or(200))),
+            (balancers, count(self.max_load_balancers.unwrap_or(4))),
+            (ports, count(self.max_node_ports.unwrap_or(32))),
+            ("persistentvolumeclaims", count(self.max_claims.unwrap_or(100))),
+            (storage, self.max_storage.or("1Ti".parse().ok()).unwrap_or_default()),
+        ];
+        bounds.into_iter().collect()
+    }
+}
+
+fn count(count: u32) -> Quantity {
+    Quantity::whole(count.into())
 }
 
 impl Label {

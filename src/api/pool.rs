@@ -48,6 +48,16 @@ api_struct! {
         pub max_node: Amounts,
         /// Registries (`quay.io`, `quay.io/team`) or patterns (`*.example.com/ci/*`) that images must match. Default: any.
         pub allowed_images: Vec<String>,
+        /// Names or patterns (`ci-*`) of the Secrets that workloads may name, beside their label's. `[]` allows none. Default: any.
+        pub allowed_secrets: Option<Vec<String>>,
+        /// The same for ServiceAccounts. `default` is always allowed.
+        pub allowed_service_accounts: Option<Vec<String>>,
+        /// The same for priority classes. Only a label can grant a system class.
+        pub allowed_priority_classes: Option<Vec<String>>,
+        /// The same for the taints that workloads may tolerate, each as KEY or KEY=VALUE.
+        pub allowed_tolerations: Option<Vec<String>>,
+        /// Only its creator and the admins may change, delete or enter a user's own pod or VM, as with a leased node. Default: false.
+        pub private_workloads: bool,
         /// Keys of Kubernetes labels that every workload must carry.
         pub required_labels: Vec<String>,
         /// How long nodes are kept.
@@ -157,6 +167,11 @@ impl Pool {
     /// How long a node of this type may take to become ready.
     pub fn launch_timeout(&self, node_type: NodeType) -> Span {
         self.spec.launch_timeout.unwrap_or(node_type.launch_timeout())
+    }
+
+    /// Whether `privateWorkloads` is in force. Under `Warn` nothing is denied.
+    pub fn keeps_workloads_private(&self) -> bool {
+        self.spec.private_workloads && self.spec.enforcement == Enforcement::Enforce
     }
 
     /// The label of this name.

@@ -2,6 +2,7 @@
 
 pub mod catalog;
 mod identity;
+mod references;
 pub mod rules;
 pub mod template;
 pub mod usage;

@@ -9,6 +9,9 @@ use crate::raw::{
     keys::{self, POD_SECURITY_LABEL},
 };
 
+/// On a pool's namespace: `true` while the pool has `privateWorkloads`.
+pub const PRIVATE: &str = "nodepool.dev/private-workloads";
+
 /// The patch that turns the built-in Pod Security check off and notes what it was, unless it is off.
 pub fn relax_pod_security(namespace: &Value) -> Option<Value> {
     let level = namespace.label(POD_SECURITY_LABEL).unwrap_or_default();
@@ -23,6 +26,12 @@ pub fn restore_pod_security(namespace: &Value) -> Option<Value> {
 
 fn pod_security(level: Option<&str>, was: Option<&str>) -> Value {
     json!({"metadata": {"labels": {POD_SECURITY_LABEL: level}, "annotations": {keys::POD_SECURITY_WAS: was}}})
+}
+
+/// The patch that tells the ownership policy whether users' own workloads are private here, unless it knows.
+pub fn mark_private(namespace: &Value, private: bool) -> Option<Value> {
+    let wanted = private.then_some("true");
+    (namespace.label(PRIVATE) != wanted).then(|| json!({"metadata": {"labels": {PRIVATE: wanted}}}))
 }
 
 /// Whether a user's own workload keeps the namespace from being deleted. A VM that has ended still has its disks.

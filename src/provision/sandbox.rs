@@ -15,11 +15,10 @@ use crate::policy::{Catalog, Offer, labels_of};
 #[doc(hidden)]
 pub use crate::raw::keys::POD_SECURITY_LABEL;
 use crate::raw::{Json, keys, to_value};
-use crate::values::Amounts;
+use crate::values::{Amounts, Quantity};
 
 /// The name of the namespace's ResourceQuota, LimitRange and NetworkPolicy.
 pub const NAME: &str = "nodepool-sandbox-envelope";
-const DEFAULT_MAX_PODS: u32 = 50;
 /// A container that states no request gets this share of the envelope, so that several fit.
 const DEFAULT_SHARE: u32 = 10;
 
@@ -74,23 +73,19 @@ pub fn default_account(offer: &Offer) -> Value {
 /// Keeps what runs inside within what was charged. A cluster gets none: nobody but the keeper creates anything there,
 /// and a quota on requests would count KubeVirt's overhead against the guests.
 pub fn envelope(pool: &Pool, offer: &Offer) -> Vec<Value> {
-    let (requests, limits, pods) = match (&offer.label.namespace, offer.samples.first()) {
-        (Some(namespace), _) => (
-            offer.envelope.requests.clone(),
-            offer.envelope.limits.clone(),
-            namespace.max_pods.unwrap_or(DEFAULT_MAX_PODS),
-        ),
+    let (requests, limits, bounds) = match (&offer.label.namespace, offer.samples.first()) {
+        (Some(namespace), _) => (offer.envelope.requests.clone(), offer.envelope.limits.clone(), namespace.bounds()),
         (None, Some(pod)) if offer.label.pod.is_some() => {
             let requests = pod::requests(&pod["spec"]);
             let mut limits = pod::limits(&pod["spec"]);
             limits.raise_to(&requests);
-            (requests, limits, 1)
+            (requests, limits, [("pods", Quantity::whole(1))].into_iter().collect())
         }
         _ => return Vec::new(),
     };
-    let mut hard: Value =
-        requests.iter().map(|(resource, amount)| (format!("requests.{resource}"), amount.to_string())).collect();
-    hard["pods"] = pods.to_string().into();
+    let requested = requests.iter().map(|(resource, amount)| (format!("requests.{resource}"), amount));
+    let bounded = bounds.iter().map(|(resource, amount)| (resource.clone(), amount));
+    let hard: Value = requested.chain(bounded).map(|(resource, amount)| (resource, amount.to_string())).collect();
 
     // A device cannot be shared out, and a default for one would give it to every container.
     let divisible = |amounts: &Amounts| -> Amounts {

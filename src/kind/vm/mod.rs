@@ -101,6 +101,9 @@ impl Behaviour for Vms {
     }
 
     fn new_code(&self, old: &Value, new: &Value) -> Option<String> {
+        if old["spec"]["dataVolumeTemplates"] != new["spec"]["dataVolumeTemplates"] {
+            return Some("spec.dataVolumeTemplates".into());
+        }
         let [old, new] = [old, new].map(|vm| &vm["spec"]["template"]);
         (old["spec"] != new["spec"] || old.annotation(HOOKS) != new.annotation(HOOKS)).then(|| "spec.template".into())
     }

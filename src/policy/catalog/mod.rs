@@ -1,6 +1,7 @@
 //! Everything that admins have configured, in the form that decisions read it.
 
 mod offer;
+mod owners;
 mod validate;
 mod validate_vm;
 
@@ -12,6 +13,7 @@ use std::{
 #[doc(hidden)]
 pub use crate::kind::{pod::render as render_pod, vm::render as render_vm};
 pub use offer::Offer;
+use owners::Owners;
 use serde_json::Value;
 pub(crate) use validate::typed_pod_spec;
 pub use validate::{Findings, validate_pool, validate_quota};
@@ -37,13 +39,18 @@ const HARVESTER_ACCOUNTS: [&str; 2] =
 pub struct Policy {
     pub pool: Pool,
     offers: Arc<BTreeMap<String, Offer>>,
+    owners: Arc<Owners>,
 }
 
 impl Policy {
     /// Works out the offer of each label.
     pub fn new(pool: Pool) -> Self {
         let offers = pool.spec.labels.iter().map(|label| (label.name.clone(), Offer::new(&pool, label))).collect();
-        Self { pool, offers: Arc::new(offers) }
+        Self { owners: Arc::new(Owners::new(&pool, &offers)), pool, offers: Arc::new(offers) }
+    }
+
+    pub(super) fn owners(&self) -> &Owners {
+        &self.owners
     }
 
     /// The offer of the label of this name.
@@ -67,7 +74,7 @@ impl Policy {
             return user.is_among(users);
         }
         member
-            || !offer.is_privileged()
+            || !offer.grants.beyond_images()
             || spec.users.is_empty()
             || user.is_among(&spec.users)
             || user.is_built_in_controller()
@@ -134,7 +141,9 @@ impl Catalog {
     /// Adds a pool, or replaces the one of its name.
     pub fn put_pool(&mut self, pool: Pool) {
         let policy = match self.pools.get(pool.name()) {
-            Some(old) if old.pool.spec == pool.spec => Policy { pool, offers: Arc::clone(&old.offers) },
+            Some(old) if old.pool.spec == pool.spec => {
+                Policy { pool, offers: Arc::clone(&old.offers), owners: Arc::clone(&old.owners) }
+            }
             _ => Policy::new(pool),
         };
         self.pools.insert(policy.pool.name().to_owned(), Arc::new(policy));

@@ -44,9 +44,9 @@ impl Offer {
         }
     }
 
-    /// Whether it grants more than its image.
+    /// Whether it grants more than Pod Security would.
     pub fn is_privileged(&self) -> bool {
-        self.grants.beyond_images()
+        self.grants.beyond_names()
     }
 
     /// What one node is charged; for a cluster, leaving out its workers.
@@ -57,6 +57,9 @@ impl Offer {
             NodeType::Vm | NodeType::Cluster => self.vm_charge(catalog, 0)?,
         };
         charge.add(&self.label.extra_resources);
+        if let Some(namespace) = &self.label.namespace {
+            charge.add(&namespace.stated_bounds());
+        }
         Ok(charge)
     }
 

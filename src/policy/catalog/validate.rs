@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use super::{Offer, validate_vm};
-use crate::api::{Label, PodLabel, Pool, PoolQuota, Resources, Subject};
+use crate::api::{Label, NamespaceLabel, PodLabel, Pool, PoolQuota, Resources, Subject};
 use crate::kind::pod::CONTAINER_LISTS;
 use crate::policy::{rules, template};
 use crate::raw::{Json, keys, to_value};
@@ -76,7 +76,9 @@ impl Findings {
     fn limits(&mut self, limits: &Amounts, labels: &[Label], path: &str) {
         self.amounts(limits, path);
         let extras = labels.iter().flat_map(|label| label.extra_resources.keys()).map(String::as_str);
-        let known: BTreeSet<_> = [NODES, "cpu", "memory", "ephemeral-storage"].into_iter().chain(extras).collect();
+        let [balancers, ports, storage] = NamespaceLabel::CHARGED.map(|(name, _)| name);
+        let built_in = [NODES, "cpu", "memory", "ephemeral-storage", balancers, ports, storage];
+        let known: BTreeSet<_> = built_in.into_iter().chain(extras).collect();
         for resource in limits.keys().filter(|name| !known.contains(name.as_str()) && !name.contains('/')) {
             // A slip seldom changes the first letter, and `gpu` is no slip for `cpu`.
             let initial = |name: &str| name.chars().next().map(|c| c.to_ascii_lowercase());
@@ -85,6 +87,9 @@ impl Findings {
                 "pods" | "node" | "instances" => NODES,
                 "cpus" | "cores" | "requests.cpu" | "limits.cpu" => "cpu",
                 "ram" | "mem" | "requests.memory" | "limits.memory" => "memory",
+                "storage" => storage,
+                "loadbalancers" | "loadBalancers" => balancers,
+                "nodeports" | "nodePorts" => ports,
                 _ => match names::nearest(resource, alike) {
                     Some(near) => near,
                     None => continue,
@@ -169,6 +174,22 @@ pub fn validate_pool(pool: &Pool) -> Findings {
     for (index, key) in spec.required_labels.iter().enumerate() {
         found.require(names::is_qualified(key), format!("spec.requiredLabels[{index}]"), "is not a label key");
     }
+    for (field, list) in [
+        ("allowedSecrets", &spec.allowed_secrets),
+        ("allowedServiceAccounts", &spec.allowed_service_accounts),
+        ("allowedPriorityClasses", &spec.allowed_priority_classes),
+        ("allowedTolerations", &spec.allowed_tolerations),
+    ] {
+        for (index, entry) in list.iter().flatten().enumerate() {
+            let is_pattern = |c: char| c.is_ascii_alphanumeric() || "-_./=*?".contains(c);
+            let message = format!("{entry:?} matches nothing; write one name or pattern, such as ci-*");
+            found.require(
+                !entry.is_empty() && entry.chars().all(is_pattern),
+                format!("spec.{field}[{index}]"),
+                message,
+            );
+        }
+    }
     let lease = &spec.lease;
     found.require(
         lease.default.is_none_or(|ttl| ttl <= lease.max_ttl()),
@@ -184,6 +205,11 @@ pub fn validate_pool(pool: &Pool) -> Findings {
         spec.max_launching != Some(0),
         "spec.maxLaunching",
         "must be at least 1; to stop the pool, set spec.limits.nodes to 0",
+    );
+    found.require(
+        spec.max_queued != Some(0),
+        "spec.maxQueued",
+        "must be at least 1, since every workload waits at its gate for a moment",
     );
 
     let mut seen = HashSet::new();
@@ -238,6 +264,9 @@ fn check_label(found: &mut Findings, pool: &Pool, label: &Label) {
     if let Some(pod) = &label.pod {
         found.within("pod", |found| check_pod(found, pod));
     }
+    if let Some(namespace) = &label.namespace {
+        found.within("namespace", |found| check_namespace(found, pool, namespace));
+    }
     if let Some(vm) = &label.vm {
         found.within("vm", |found| validate_vm::check_vm(found, vm));
     }
@@ -250,6 +279,21 @@ fn check_label(found: &mut Findings, pool: &Pool, label: &Label) {
                 "the pool limits {resource}, but nothing bounds it inside this namespace; give the label a request"
             );
             found.warnings.push(Problem::new(format!("resources.requests.{resource}"), message));
+        }
+    }
+}
+
+fn check_namespace(found: &mut Findings, pool: &Pool, namespace: &NamespaceLabel) {
+    found.require(
+        namespace.max_storage.is_none_or(|most| most >= Quantity::ZERO),
+        "maxStorage",
+        "must not be negative",
+    );
+    let stated = namespace.stated_bounds();
+    for (resource, field) in NamespaceLabel::CHARGED {
+        if pool.spec.limits.contains_key(resource) && !stated.contains_key(resource) {
+            let message = format!("the pool limits {resource}, but the default is not charged; set this, if only to 0");
+            found.warnings.push(Problem::new(field, message));
         }
     }
 }

@@ -3,12 +3,16 @@
 //! A rule reports every violation, each with the *grant* that would excuse it. A label grants exactly the violations of
 //! its own workload: a label that mounts one host path excuses that path, and nothing else.
 
+mod allowed_names;
+mod envelope;
 mod foreign_furniture;
 mod images;
+mod label_owned;
 mod max_node;
 mod node_name;
 mod pod_security;
 mod required_labels;
+mod system_priority;
 mod violations;
 mod vm_privilege;
 mod vm_size;
@@ -18,7 +22,7 @@ use std::{collections::BTreeSet, fmt};
 
 use serde_json::Value;
 use violations::Violations;
-pub use workload::Workload;
+pub use workload::{Sender, Unsent, Workload};
 
 use crate::api::{Kind, Label, PodSecurity, Pool};
 use crate::policy::Offer;
@@ -29,6 +33,15 @@ const HOST_PATH: &str = "host-path";
 const IMAGES: &str = "allowed-images";
 const REQUIRED_LABELS: &str = "required-labels";
 const VM_PRIVILEGE: &str = "vm-privilege";
+const FOREIGN_FURNITURE: &str = "foreign-furniture";
+const SYSTEM_PRIORITY: &str = "system-priority";
+const LABEL_OWNED: &str = "label-owned";
+const SECRETS: &str = "allowed-secrets";
+const SERVICE_ACCOUNTS: &str = "allowed-service-accounts";
+const PRIORITY_CLASSES: &str = "allowed-priority-classes";
+const TOLERATIONS: &str = "allowed-tolerations";
+/// The rules on what a workload names. What they grant opens no way to the host.
+const OF_NAMES: [&str; 6] = [IMAGES, SYSTEM_PRIORITY, SECRETS, SERVICE_ACCOUNTS, PRIORITY_CLASSES, TOLERATIONS];
 
 /// One check, with the workloads that it is for.
 pub struct Rule {
@@ -51,7 +64,7 @@ const fn rule(id: &'static str, applies: Applies, check: fn(&Workload, &mut Viol
 }
 
 /// Every rule, in the order in which denials list them.
-pub const RULES: [Rule; 25] = {
+pub const RULES: [Rule; 32] = {
     use Applies::{Always, Pods, RestrictedPods, Vms};
     use pod_security as pss;
     [
@@ -79,7 +92,14 @@ pub const RULES: [Rule; 25] = {
         rule(IMAGES, Always, images::check),
         rule(MAX_NODE, Always, max_node::check),
         rule(REQUIRED_LABELS, Always, required_labels::check),
-        rule("foreign-furniture", Always, foreign_furniture::check),
+        rule(FOREIGN_FURNITURE, Always, foreign_furniture::check),
+        rule(SYSTEM_PRIORITY, Always, system_priority::check),
+        rule(LABEL_OWNED, Always, label_owned::check),
+        rule(SECRETS, Always, allowed_names::secrets),
+        rule(SERVICE_ACCOUNTS, Always, allowed_names::service_accounts),
+        rule(PRIORITY_CLASSES, Always, allowed_names::priority_classes),
+        rule(TOLERATIONS, Always, allowed_names::tolerations),
+        rule("envelope", Pods, envelope::check),
     ]
 };
 
@@ -106,9 +126,18 @@ impl Violation {
         self.message == violations::TOO_MANY
     }
 
-    /// Whether it is a power that a label could grant, as opposed to an image or a missing setting.
+    /// Whether it is a power that the workload's code has, as opposed to an image, a place or a missing setting.
     pub(crate) fn is_privilege(&self) -> bool {
-        self.grant.is_some() && self.rule != IMAGES
+        match (self.rule, &self.grant) {
+            (_, None) => self.is_borrowed(),
+            (IMAGES | PRIORITY_CLASSES | TOLERATIONS, _) => false,
+            (rule, Some(grant)) => rule != SECRETS || !grant.starts_with(allowed_names::PULL),
+        }
+    }
+
+    /// Whether it is a Secret, a ServiceAccount or a claim of others.
+    pub(crate) fn is_borrowed(&self) -> bool {
+        [LABEL_OWNED, FOREIGN_FURNITURE].contains(&self.rule)
     }
 }
 
@@ -130,6 +159,11 @@ impl Grants {
     /// Whether it excuses anything but images.
     pub fn beyond_images(&self) -> bool {
         self.0.iter().any(|(rule, _)| *rule != IMAGES)
+    }
+
+    /// Whether it excuses something that Pod Security forbids, or a VM's equivalent.
+    pub fn beyond_names(&self) -> bool {
+        self.0.iter().any(|(rule, _)| !OF_NAMES.contains(rule))
     }
 
     fn excuse(&self, violation: &Violation) -> bool {
@@ -192,9 +226,10 @@ pub(crate) fn left_in_label(pool: &Pool, offer: &Offer) -> Vec<Violation> {
             found.deny("labels", format!("the pool requires the label {key:?}; add it here"));
         }
     }
-    if label.namespace.is_some() {
+    if let Some(namespace) = &label.namespace {
         found.rule = MAX_NODE;
-        max_node::compare(pool, [&offer.envelope.requests, &offer.envelope.limits], "resources", &mut found);
+        let requests = namespace.stated_bounds().or(&offer.envelope.requests);
+        max_node::compare(pool, [&requests, &offer.envelope.limits], "resources", &mut found);
     }
     found.list
 }

@@ -4,8 +4,12 @@ use std::fmt;
 
 use serde_json::Value;
 
-use crate::api::{Kind, Pool};
+use crate::api::{Kind, Pool, User};
 use crate::kind::pod::CONTAINER_LISTS;
+use crate::policy::{
+    Policy,
+    references::{self, Sort, Visitor},
+};
 use crate::raw::Json;
 use crate::values::Amounts;
 
@@ -22,6 +26,30 @@ pub struct Workload<'a> {
     pub instancetype: Option<&'a Amounts>,
     /// See [`crate::policy::Catalog::kubernetes_minor`].
     pub kubernetes_minor: u32,
+    /// Nobody, for a label's own sample.
+    pub sender: Option<Sender<'a>>,
+    /// The limits of the sandbox that it runs in.
+    pub envelope: Option<&'a Amounts>,
+}
+
+/// Who creates or changes a workload.
+#[derive(Clone, Copy)]
+pub struct Sender<'a> {
+    pub user: &'a User,
+    /// That of the workload's pool.
+    pub policy: &'a Policy,
+    /// The keeper, or an admin whom only the authorizer knows.
+    pub has_every_label: bool,
+    pub unsent: Unsent,
+}
+
+/// The fields of a new pod that its sender is known to have left out. What is in them now is the cluster's own choice:
+/// the account's pull secrets, the default priority class, the tolerations of a namespace or a RuntimeClass.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Unsent {
+    pub pull_secrets: bool,
+    pub priority_class: bool,
+    pub tolerations: bool,
 }
 
 /// The pod or one of its containers. It prints as its field path.
@@ -34,7 +62,17 @@ pub struct Part<'a> {
 impl<'a> Workload<'a> {
     /// A user's own workload in the pool's namespace.
     pub fn new(kind: Kind, object: &'a Value, pool: &'a Pool) -> Self {
-        Self { kind, object, pool, leased: false, sandboxed: false, instancetype: None, kubernetes_minor: 0 }
+        Self {
+            kind,
+            object,
+            pool,
+            leased: false,
+            sandboxed: false,
+            instancetype: None,
+            kubernetes_minor: 0,
+            sender: None,
+            envelope: None,
+        }
     }
 
     /// The object's `spec`.
@@ -45,6 +83,29 @@ impl<'a> Workload<'a> {
     /// A VM's `spec.template.spec`.
     pub fn instance(&self) -> &'a Value {
         &self.spec()["template"]["spec"]
+    }
+
+    /// The path and the value of the spec that says where it runs.
+    pub fn placement(&self) -> (&'static str, &'a Value) {
+        if self.kind == Kind::Vm { ("spec.template.spec", self.instance()) } else { ("spec", self.spec()) }
+    }
+
+    /// What its sender left out.
+    pub fn unsent(&self) -> Unsent {
+        self.sender.map(|sender| sender.unsent).unwrap_or_default()
+    }
+
+    /// Shows `visitor` what the sender has named in the pool's namespace. A node's belongings have a rule of their own.
+    pub(super) fn visit_references(&self, visitor: &mut Visitor<'_, 'a>) {
+        if self.sandboxed {
+            return;
+        }
+        references::visit(self.spec(), self.pool.namespace(), &mut |sort, name, path| {
+            let is_a_nodes = Kind::ALL.iter().any(|kind| name.starts_with(kind.dependent_prefix()));
+            if !(is_a_nodes || (sort == Sort::PullSecret && self.unsent().pull_secrets)) {
+                visitor(sort, name, path);
+            }
+        });
     }
 
     /// The pod's spec, as a part that has a `securityContext`.

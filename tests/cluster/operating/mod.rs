@@ -3,7 +3,7 @@
 mod certificates;
 mod dashboard;
 mod diagnosis;
-mod doctor;
+pub mod doctor;
 mod examples;
 mod launches;
 mod manifests;

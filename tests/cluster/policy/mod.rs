@@ -2,10 +2,11 @@
 
 mod adoption;
 mod doors;
+mod grants;
 mod oracles;
 mod outage;
 #[path = "../../offline/admission/pods.rs"]
-mod pods;
+pub mod pods;
 pub mod proxy;
 mod quota;
-mod site;
+pub mod site;

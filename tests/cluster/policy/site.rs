@@ -121,3 +121,9 @@ pub fn collection(site: &Site, workload: &Value) -> String {
         workload["kind"].text().to_lowercase()
     )
 }
+
+/// Requests a namespace node, and returns the name of its namespace.
+pub fn request_namespace(holder: &Actor, label: &str) -> String {
+    let sandbox = holder.get(format!("nodesandbox {}", holder.request(label))).unwrap();
+    sandbox["status"]["namespace"].text().to_owned()
+}

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{
-    desk::{Answer, Desk, KEEPER, bare, pod, request},
+    desk::{Answer, Desk, KEEPER, REPLICASETS, bare, controlled, pod, request},
     pods::with,
 };
 
@@ -37,6 +37,26 @@ fn a_held_node_is_for_its_holder_and_the_admins_and_a_plain_pod_for_anyone() {
             assert!(enter(&mut desk, "bob", door, "warm").denied().contains("is warm"));
         }
     }
+}
+
+#[test]
+fn a_private_workload_is_for_its_creator_and_the_admins_unless_the_pool_only_warns() {
+    let mut desk = desk_with_nodes("Enforce");
+    let controllers = desk.create(REPLICASETS, controlled(pod("web"))).allowed();
+    desk.store(&controllers);
+    let spec = json!({"privateWorkloads": true, "admins": [{"kind": "User", "name": "root"}]});
+    desk.set_policy(spec.clone());
+    for door in ["exec", "attach", "portforward", "proxy", "eviction"] {
+        for (user, name) in [("alice", "plain"), ("root", "plain"), ("bob", "web")] {
+            enter(&mut desk, user, door, name).allowed();
+        }
+        assert_eq!(
+            enter(&mut desk, "bob", door, "plain").denied(),
+            r#""plain" was created by "alice"; only its creator and the pool's admins may do this"#
+        );
+    }
+    desk.set_policy(with(spec, "/enforcement", "Warn"));
+    enter(&mut desk, "bob", "exec", "plain").allowed();
 }
 
 #[test]

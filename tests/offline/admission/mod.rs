@@ -7,6 +7,7 @@ mod memory;
 mod neighbours;
 pub mod pods;
 mod pools;
+mod power;
 mod previews;
 mod properties;
 mod quota;

@@ -47,6 +47,8 @@ fn a_bad_setting_is_refused_with_its_path() {
         [{"lease": {"default": "9h", "max": "8h"}}, "lease.default", "is longer than"],
         [{"lease": {"max": 5}}, "lease.max", "is not a duration"],
         [{"requiredLabels": ["a b"]}, "requiredLabels[0]", "is not a label key"],
+        [{"allowedSecrets": ["a, b"]}, "allowedSecrets[0]", "matches nothing"],
+        [{"maxQueued": 0}, "maxQueued", "at least 1"],
         [{"labels": [twice, twice]}, "labels[1].name", "offered twice"],
     ]);
     assert_refused(&cases, "spec.", Value::clone);
@@ -65,6 +67,7 @@ fn a_bad_label_is_refused_with_its_path() {
         [{"pod": {"image": IMAGE}, "resources": {"requests": {"cpu": 8}}}, "", "its nodes would be denied: spec: 8 cpu is more"],
         [{"pod": {"image": IMAGE}, "resources": {"limits": {"a.io/gpu": 0.5}}}, ".resources.limits.a.io/gpu", "whole numbers"],
         [{"namespace": {}, "labels": {"nodepool.dev/leased": "true"}}, ".labels.nodepool.dev/leased", "reserved"],
+        [{"namespace": {"maxStorage": "-1Gi"}}, ".namespace.maxStorage", "negative"],
         [{"vm": {}}, ".vm", "needs exactly one of image, dataSource and template"],
         [{"vm": {"image": "d", "cpu": 2, "instancetype": {"name": "u1"}}}, ".vm.instancetype", "sets cpu and memory itself"],
         [{"vm": {"image": "d", "user": "a; b"}}, ".vm.user", "Unix user name"],

@@ -76,6 +76,7 @@ impl Executor {
         // In a namespace of our own, the built-in check would only hide our reasons behind its first.
         let needs_room = is_ours(&namespace, pool) || policy.offers().any(Offer::is_privileged);
         self.relax(&namespace, needs_room && pool.spec.enforcement == Enforcement::Enforce).await?;
+        self.mark_private(&namespace, pool.keeps_workloads_private()).await?;
         self.bind(pool, access::ADMINS, &pool.spec.admins).await?;
         self.bind(pool, access::USERS, &pool.spec.users).await
     }
@@ -136,6 +137,11 @@ impl Executor {
         self.api.at(namespace).merge(&patch).await
     }
 
+    async fn mark_private(&self, namespace: &Value, private: bool) -> Result {
+        let Some(patch) = pool_namespace::mark_private(namespace, private) else { return Ok(()) };
+        self.api.at(namespace).merge(&patch).await
+    }
+
     /// Reads first, since a pool is set up again every few minutes, and an idle keeper writes nothing.
     async fn bind(&self, pool: &Pool, standing: access::Standing, subjects: &[Subject]) -> Result {
         let binding = standing.binding(pool.namespace(), subjects);
@@ -160,6 +166,7 @@ impl Executor {
         let Some(namespace) = self.namespace_to_return(pool).await? else { return Ok(()) };
         self.bind(pool, access::USERS, &[]).await?;
         self.bind(pool, access::ADMINS, &[]).await?;
+        self.mark_private(&namespace, false).await?;
         self.relax(&namespace, false).await
     }
 

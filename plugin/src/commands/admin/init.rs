@@ -69,6 +69,7 @@ mod tests {
         let text = Args { name: "123".into(), image: "x: y".into(), users }.text().unwrap();
         let pool = Pool::parse(&documents::read("pool", text.as_bytes()).unwrap()[0].value).unwrap();
         assert_eq!(pool.name(), "123");
+        assert!(pool.spec.private_workloads && pool.spec.allowed_secrets == Some(Vec::new()));
         assert_eq!(pool.spec.labels[0].pod.as_ref().unwrap().image, "x: y");
         let account = Subject::user("system:serviceaccount:ci:runner");
         assert_eq!(pool.spec.users, [Subject::user("a, b"), Subject::group("system:authenticated"), account]);

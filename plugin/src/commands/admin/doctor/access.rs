@@ -63,6 +63,37 @@ pub async fn risks(here: &ClusterPools) -> Result<CheckReport> {
     Ok(report.or_ok("nobody who uses a pool, or is bound in its namespace, can reach past admission"))
 }
 
+/// Recommends the settings that keep a pool's users from each other, which are off unless a pool asks for them.
+pub fn sharing(here: &ClusterPools) -> CheckReport {
+    let mut report = CheckReport::default();
+    for pool in here.pools.iter().filter(|pool| !pool.spec.users.is_empty() && !pool.is_deleting()) {
+        let spec = &pool.spec;
+        let choices = [
+            (spec.allowed_secrets.is_some(), "read any Secret of its namespace", "`allowedSecrets: []`"),
+            (
+                spec.allowed_service_accounts.is_some(),
+                "run as any ServiceAccount there",
+                "`allowedServiceAccounts: []`",
+            ),
+            (spec.allowed_priority_classes.is_some(), "preempt by a priority class", "`allowedPriorityClasses: []`"),
+            (spec.allowed_tolerations.is_some(), "tolerate any taint", "`allowedTolerations: []`"),
+            (spec.private_workloads, "change or delete each other's own pods", "`privateWorkloads: true`"),
+        ];
+        let open = choices.into_iter().filter(|(is_made, ..)| !is_made);
+        let (abilities, settings): (Vec<_>, Vec<_>) = open.map(|(_, ability, setting)| (ability, setting)).unzip();
+        if !abilities.is_empty() {
+            report.warn(
+                format!("the users of pool {:?} can {}", pool.name(), abilities.join(", ")),
+                format!(
+                    "set {} in its spec, and list what workloads need; `kubectl nodepool audit --pools FILE` shows what that is",
+                    settings.join(", ")
+                ),
+            );
+        }
+    }
+    report.or_ok("each pool lists what workloads may name, and keeps its users' own pods apart")
+}
+
 /// The plugin starts by reading the Pools, so it works only for the install's viewers.
 async fn blind_users(cluster: &Cluster, pool: &Pool, report: &mut CheckReport) -> Answer<()> {
     let right = json!({"verb": "list", "group": keys::GROUP, "resource": "pools"});

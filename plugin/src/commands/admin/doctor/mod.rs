@@ -124,6 +124,7 @@ async fn examine(here: &ClusterPools, flags: &Flags, is_narrowed: bool) -> Vec<F
             named("pools", pools::health(here, is_narrowed)),
             named("kubevirt", pools::kubevirt(here)),
             named("rbac", access::risks(here)),
+            named("sharing", async { Ok(access::sharing(here)) }),
         )
     };
     let tried = async {
@@ -148,7 +149,7 @@ async fn examine(here: &ClusterPools, flags: &Flags, is_narrowed: bool) -> Vec<F
         policies.into_iter().chain(of_pools.into_iter().flat_map(|(check, report)| report.named(check)))
     };
     let (stored, tried) = tokio::join!(Box::pin(stored), Box::pin(tried));
-    <[Vec<Finding>; 9]>::from(stored).into_iter().flatten().chain(tried).collect()
+    <[Vec<Finding>; 10]>::from(stored).into_iter().flatten().chain(tried).collect()
 }
 
 async fn named(check: &'static str, look: impl Future<Output = Result<CheckReport>>) -> Vec<Finding> {
