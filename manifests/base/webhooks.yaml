@@ -107,7 +107,7 @@ metadata:
   name: nodepool
   annotations: {admissions.enforcer/disabled: "true"}
 webhooks:
-# The side effect is room kept for a few seconds.
+# The side effect is a note, kept for a few seconds, that the workload is about to appear.
 - name: workloads.nodepool.dev
   admissionReviewVersions: [v1]
   clientConfig:

@@ -62,11 +62,12 @@ pub fn service_accounts(workload: &Workload, found: &mut Violations) {
 }
 
 pub fn priority_classes(workload: &Workload, found: &mut Violations) {
-    let Some(list) = List::of(workload.pool.spec.allowed_priority_classes.as_ref()) else { return };
-    let (path, placement) = workload.placement();
-    let Some(name) = placement["priorityClassName"].some_text() else { return };
-    if !workload.unsent().priority_class && !is_reserved(name) && !list.has(name) {
-        found.unless_granted(name, format!("{path}.priorityClassName"), list.refusal("priority class", name));
+    let list = List::of(workload.pool.spec.allowed_priority_classes.as_ref());
+    let Some(list) = list.filter(|_| !workload.unsent().priority_class) else { return };
+    for (path, name) in workload.priority_classes() {
+        if !found.is_full() && !is_reserved(name) && !list.has(name) {
+            found.unless_granted(name, path, list.refusal("priority class", name));
+        }
     }
 }
 

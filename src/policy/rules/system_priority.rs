@@ -1,17 +1,14 @@
 //! `priorityClassName`: none of the classes that are for the cluster's own components, which preempt any node.
 
 use crate::policy::rules::{Violations, Workload};
-use crate::raw::Json;
 
 /// Ours, and those that KubeVirt and OpenShift install at the same height.
 const INSTALLED: [&str; 3] = ["nodepool-webhook", "kubevirt-cluster-critical", "openshift-user-critical"];
 
 pub fn check(workload: &Workload, found: &mut Violations) {
-    let (path, placement) = workload.placement();
-    let name = placement["priorityClassName"].text();
-    if is_reserved(name) {
+    for (path, name) in workload.priority_classes().filter(|(_, name)| is_reserved(name)) {
         let message = format_args!("the priority class {name:?} is for the cluster's own components; remove it");
-        found.unless_granted(name, format!("{path}.priorityClassName"), message);
+        found.unless_granted(name, path, message);
     }
 }
 

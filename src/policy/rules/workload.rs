@@ -90,6 +90,17 @@ impl<'a> Workload<'a> {
         if self.kind == Kind::Vm { ("spec.template.spec", self.instance()) } else { ("spec", self.spec()) }
     }
 
+    /// The path and the name of each priority class that it names. CDI fills a VM's disk with a pod of the disk's class.
+    pub fn priority_classes(&self) -> impl Iterator<Item = (String, &'a str)> + use<'a> {
+        let (path, placement) = self.placement();
+        let own = placement["priorityClassName"].some_text().map(|name| (format!("{path}.priorityClassName"), name));
+        let disks = self.spec()["dataVolumeTemplates"].items().iter().enumerate().filter_map(|(index, disk)| {
+            let name = disk["spec"]["priorityClassName"].some_text()?;
+            Some((format!("spec.dataVolumeTemplates[{index}].spec.priorityClassName"), name))
+        });
+        own.into_iter().chain(disks)
+    }
+
     /// What its sender left out.
     pub fn unsent(&self) -> Unsent {
         self.sender.map(|sender| sender.unsent).unwrap_or_default()

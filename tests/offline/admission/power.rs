@@ -229,6 +229,9 @@ fn a_system_priority_class_needs_a_label_that_grants_it_whatever_the_pool_lists(
         for object in [pod("p"), vms::own("v")] {
             assert_eq!(rules(&mut desk, "bob", set(object, "priorityClassName", class)), ["system-priority"]);
         }
+        let importing =
+            with(vms::own("v"), "/spec/dataVolumeTemplates", json!([{"spec": {"priorityClassName": class}}]));
+        assert_eq!(rules(&mut desk, "bob", importing), ["system-priority"]);
     }
     desk.create("bob", set(pod("p"), "priorityClassName", "high")).allowed();
     desk.create("bob", bare("p", "urgent")).allowed();
