@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::api::{Kind, Label};
+use crate::api::{Kind, Label, NodeType, Pool};
 use crate::kind::pod;
 use crate::node::{Node, Ticket};
-use crate::raw::{keys, to_text};
-use crate::values::{Span, names};
+use crate::raw::{Draft, keys, to_text};
+use crate::values::{Amounts, Span, names};
 
 /// The most nodes in one request.
 pub const MAX_REQUEST_SIZE: u32 = 500;
@@ -25,6 +25,40 @@ pub struct Ask {
     pub tags: BTreeMap<String, String>,
     /// Set by a client that will go on changing it. See [`keys::HEARTBEAT`].
     pub heartbeat: Option<String>,
+}
+
+/// What a user wants otherwise than a label has it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Changes {
+    pub image: Option<String>,
+    /// Each is both the request and the limit.
+    pub resources: Amounts,
+}
+
+impl Changes {
+    /// Makes a label's bare pod into the pod that a user would write by hand, which admission judges as any other.
+    pub fn apply(&self, pool: &Pool, label: &Label, object: Value) -> Result<Value, String> {
+        if *self == Self::default() {
+            return Ok(object);
+        }
+        let settings = label.pod.as_ref().filter(|_| label.node_type() == NodeType::Pod).ok_or_else(|| {
+            format!("the label {:?} is not a plain pod; leave out --image, --cpu and --memory", label.name)
+        })?;
+        let mut draft = Draft::new(object);
+        draft.remove(&["metadata", "annotations", keys::BARE]);
+        pod::inject::label(&mut draft, &pod::template::spec(&label.name, settings, pool.spec.pod_security), true);
+        if let Some(image) = &self.image {
+            draft.set(&["spec", "containers", "0", "image"], image.as_str());
+        }
+        for (resource, amount) in self.resources.iter() {
+            for side in ["requests", "limits"] {
+                draft.set(&["spec", "containers", "0", "resources", side, resource], amount.to_string());
+            }
+        }
+        // Else a LimitRange would give it its defaults before admission could give it the label's.
+        pod::inject::resources(&mut draft, Some(label), &pool.spec.defaults);
+        Ok(draft.finish().0)
+    }
 }
 
 /// The value of the label [`keys::REQUEST`] for a request ID.

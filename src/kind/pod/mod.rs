@@ -1,10 +1,12 @@
 //! Pods. The gate is a scheduling gate.
 
 mod charge;
+pub mod fate;
 mod health;
 pub mod inject;
 mod spec_digest;
 pub mod template;
+mod workspace;
 
 pub use charge::{charge, limits, requests};
 pub(crate) use health::explain;
@@ -52,6 +54,7 @@ impl Behaviour for Pods {
             }
         }
         inject::resources(draft, settings.label, settings.defaults);
+        workspace::add(draft, settings.pod_template);
         bare
     }
 
@@ -123,6 +126,7 @@ pub fn render(pool: &Pool, label: &Label, template: &Value, name: &str) -> Value
     let mut draft = Draft::new(Kind::Pod.bare(&label.name, pool.namespace(), name));
     inject::label(&mut draft, template, true);
     inject::resources(&mut draft, Some(label), &pool.spec.defaults);
+    workspace::add(&mut draft, template);
     with_metadata(draft, label)
 }
 

@@ -7,7 +7,7 @@ use crate::raw::{Json, to_value};
 use crate::values::names;
 
 /// A shell waits for a child before it runs a trap, so the sleep goes in the background.
-const IDLE: &str = "trap 'exit 0' TERM INT; while :; do sleep 3600 & wait $!; done";
+pub(super) const IDLE: &str = "trap 'exit 0' TERM INT; while :; do sleep 3600 & wait $!; done";
 /// Kubernetes' shortest real grace period. A node is thrown away, so nothing in it needs to wind down.
 const GRACE_SECONDS: u32 = 1;
 const NOBODY: u32 = 65_534;

@@ -16,3 +16,4 @@ mod rules;
 mod stamps;
 mod updates;
 pub mod vms;
+mod workspace;
