@@ -9,17 +9,17 @@ use std::{
 
 use anyhow::Result;
 use crossterm::style::{Color, Stylize};
-use indicatif::{ProgressBar, WeakProgressBar};
+use indicatif::{ProgressBar, ProgressStyle, WeakProgressBar};
 
 use crate::exit::{CLOSED_PIPE, Exit};
+use crate::stdio::Blocking;
 
-/// The spinner on show, which other lines must be written round.
+/// The spinner or bar on show, which other lines must be written round.
 static SPINNER: Mutex<Option<WeakProgressBar>> = Mutex::new(None);
 
 /// Writes a result as it is.
 pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
-    let mut stdout = io::stdout().lock();
-    stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()).map_err(write_failure)
+    Blocking(io::stdout().lock()).write_all(text.as_ref()).map_err(write_failure)
 }
 
 /// Writes one line of a result, which may hold other people's text.
@@ -33,6 +33,11 @@ pub fn write_failure(error: io::Error) -> anyhow::Error {
         io::ErrorKind::BrokenPipe => Exit::new(CLOSED_PIPE, "").into(),
         _ => anyhow::Error::new(error).context("cannot write the output"),
     }
+}
+
+/// Tells of a failed read of stdin.
+pub fn read_failure(error: &io::Error) {
+    warn(format!("stdin ends here, since it cannot be read: {error}"));
 }
 
 pub fn note(text: impl Display) {
@@ -50,7 +55,7 @@ pub fn error(text: impl Display) {
 fn to_stderr(prefix: &str, colour: Color, text: &dyn Display) {
     let prefix = if wants_colour(&io::stderr()) { prefix.with(colour).to_string() } else { prefix.to_owned() };
     let line = format!("{prefix}{}\n", printable(&text.to_string()));
-    let write = || drop(io::stderr().write_all(line.as_bytes()));
+    let write = || drop(Blocking(io::stderr()).write_all(line.as_bytes()));
     match SPINNER.lock().ok().and_then(|spinner| spinner.as_ref()?.upgrade()) {
         Some(spinner) => spinner.suspend(write),
         None => write(),
@@ -71,6 +76,27 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
+fn on_show(bar: ProgressBar) -> ProgressBar {
+    bar.enable_steady_tick(Duration::from_millis(120));
+    if let Ok(mut shown) = SPINNER.lock() {
+        *shown = Some(bar.downgrade());
+    }
+    bar
+}
+
+/// Counts the bytes of a copy, on a terminal alone, and clears itself when it is dropped. Only then is `total` called.
+pub fn bar(name: &str, total: impl FnOnce() -> Option<u64>) -> ProgressBar {
+    if !io::stderr().is_terminal() {
+        return ProgressBar::hidden();
+    }
+    let (bar, template) = match total() {
+        Some(total) => (ProgressBar::new(total), "{msg} {wide_bar} {bytes}/{total_bytes} {bytes_per_sec}"),
+        None => (ProgressBar::no_length(), "{spinner} {msg} {bytes} {bytes_per_sec}"),
+    };
+    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    on_show(bar.with_style(style).with_message(printable(name)))
+}
+
 /// What a long wait is waiting for: a spinner on a terminal, which clears itself when this is dropped.
 #[derive(Default)]
 pub struct Progress {
@@ -82,14 +108,7 @@ impl Progress {
     /// A passing detail, shown on a terminal alone.
     pub fn show(&mut self, text: &str) {
         if io::stderr().is_terminal() {
-            let spinner = self.spinner.get_or_insert_with(|| {
-                let spinner = ProgressBar::new_spinner();
-                spinner.enable_steady_tick(Duration::from_millis(120));
-                if let Ok(mut shown) = SPINNER.lock() {
-                    *shown = Some(spinner.downgrade());
-                }
-                spinner
-            });
+            let spinner = self.spinner.get_or_insert_with(|| on_show(ProgressBar::new_spinner()));
             spinner.set_message(printable(text).replace('\n', " "));
         }
     }

@@ -11,8 +11,8 @@
 //! | `nodes` | finding pools and nodes, in one cluster or several |
 //! | `cluster` | kubectl's connection flags, and calls to one API server |
 //! | `files`, `output` | objects from the user's files; `-o` |
-//! | `console`, `signals` | stdout and stderr; Ctrl-C |
-//! | `exit` | exit codes |
+//! | `console`, `signals` | messages and progress; Ctrl-C |
+//! | `exit`, `stdio` | exit codes; the process's own streams |
 
 mod access;
 mod cluster;
@@ -26,13 +26,14 @@ mod policy;
 mod record;
 mod request;
 mod signals;
+mod stdio;
 
 use std::{env, process::ExitCode};
 
 use anyhow::Result;
 use clap::Parser;
 use cluster::ApiError;
-use exit::{DENIED, Exit, FAILURE, OUR_FAILURE};
+use exit::{CutOff, DENIED, Exit, FAILURE, OUR_FAILURE};
 
 fn main() -> ExitCode {
     // Half-typed words are not for the parser.
@@ -64,7 +65,7 @@ fn finish(outcome: Result<()>, runs_a_command: bool) -> ExitCode {
     ExitCode::from(match exit {
         Some(exit) => exit.code,
         None if error.downcast_ref().is_some_and(ApiError::is_forbidden) => DENIED,
-        None if runs_a_command => OUR_FAILURE,
+        None if runs_a_command => error.downcast_ref::<CutOff>().map_or(OUR_FAILURE, |it| it.code),
         None => FAILURE,
     })
 }

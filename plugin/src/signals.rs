@@ -20,6 +20,12 @@ impl Signal {
         128 + self as u8
     }
 
+    /// Whether an error is one of [`Signal::into_error`]'s.
+    pub fn caused(error: &anyhow::Error) -> bool {
+        let codes = [Self::Hangup, Self::Interrupt, Self::Terminate].map(Self::exit_code);
+        error.downcast_ref::<Exit>().is_some_and(|exit| codes.contains(&exit.code))
+    }
+
     pub fn into_error(self) -> anyhow::Error {
         Exit::new(self.exit_code(), "interrupted").into()
     }

@@ -2,7 +2,6 @@
 
 use anyhow::{Context as _, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use jiff::Timestamp;
 use nodepool::documents;
 use nodepool::raw::{Json, keys};
 use nodepool::values::Span;
@@ -20,8 +19,8 @@ use crate::nodes::Handle;
 
 /// The API server issues no shorter token.
 const SHORTEST: Span = Span::minutes(10);
-/// How far this machine's clock may be from the API server's.
-const CLOCK_SKEW: Span = Span::minutes(5);
+/// A token that ends this much early is not worth a warning.
+const SLACK: Span = Span::minutes(5);
 
 /// One context of a kubeconfig, named after its node.
 pub struct Credentials {
@@ -49,13 +48,13 @@ impl Credentials {
             }
         };
         let (node, namespace) = (&handle.node, handle.node.work_namespace());
-        let lease_left = node.expires(&handle.pool().spec.lease).map(|end| Span::between(Timestamp::now(), end));
+        let lease_left = node.expires(&handle.pool().spec.lease).map(|end| Span::between(handle.cluster().now(), end));
         let seconds = duration.or(lease_left).unwrap_or_default().max(SHORTEST).0;
         let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {"expirationSeconds": seconds}});
         let url = Url::core("ServiceAccount", &namespace).join(&account).join("token");
         let answer = handle.cluster().create(&url, &request).await.map_err(tunnel::refusal)?;
         if let Ok(end) = answer["status"]["expirationTimestamp"].text().parse()
-            && Span::between(Timestamp::now(), end).0 < seconds - CLOCK_SKEW.0
+            && Span::between(handle.cluster().now(), end).0 < seconds - SLACK.0
         {
             console::warn(format!(
                 "the token of {} expires at {end}, since the API server allows none longer; ask for a new one by then",
@@ -128,7 +127,7 @@ impl Credentials {
 /// A kubeconfig that works on this machine, as long as the tunnel to the `port` of the node's API is kept.
 pub async fn local_kubeconfig(handle: &mut Handle, port: Option<u16>) -> Result<(String, Option<Tunnel>)> {
     let tunnel = match port {
-        Some(port) => Some(Port::of(handle, None, port)?.listen_on_loopback().await?),
+        Some(port) => Some(Port::of(handle, None, port)?.listen_on_loopback(tunnel::warn).await?),
         None => None,
     };
     let credentials = Credentials::issue(handle, None).await?.through(tunnel.as_ref().map(|it| it.address.port()));

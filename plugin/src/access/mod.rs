@@ -2,14 +2,17 @@
 
 pub mod copy;
 pub mod credentials;
+mod job;
 mod kinds;
+mod machine;
 mod pod_exec;
 mod shell;
 pub mod ssh;
 pub mod tunnel;
 
+pub use job::{Command, is_shell_name};
 pub use kinds::{Login, entrance, members};
-pub use shell::{Shell, Stdin};
+pub use shell::{Failed, Shell, Stdin};
 
 /// Runs both directions of a connection. The far end may stop reading, so only the receiving side says how it went.
 async fn exchange<T>(send: impl Future, receive: impl Future<Output = T>) -> T {

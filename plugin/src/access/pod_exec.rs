@@ -3,21 +3,19 @@
 //! `kube`'s `AttachedProcess` stops reading while a write waits, so it hangs on a command that ends with its input
 //! unread. It also pings only once a minute, which is when load balancers hang up.
 
-use std::{future::pending, time::Duration};
+use std::{future::pending, io, time::Duration};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use crossterm::terminal;
-use futures::{Sink, SinkExt, StreamExt};
 use nodepool::raw::Json;
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     time::interval,
 };
-use tokio_tungstenite::tungstenite::Message;
 
-use super::{exchange, shell::Streams, tunnel};
-use crate::cluster::{Cluster, Url, wording};
+use super::{exchange, job::Streams, tunnel};
+use crate::cluster::{Cluster, Received, Socket, Url, wording};
 use crate::console;
 use crate::exit::{Exit, NOT_FOUND};
 
@@ -31,6 +29,8 @@ const RESIZE: u8 = 4;
 const CLOSE: u8 = 255;
 /// Asking for the terminal's size works on every system, which waiting for SIGWINCH does not.
 const RESIZE_CHECK: Duration = Duration::from_millis(200);
+
+const BROKEN: &str = "the connection to the node broke before the command ended";
 
 /// A pod's container; with no name, its only one.
 pub struct Container {
@@ -52,36 +52,28 @@ impl Container {
         let url = self.pod.clone().join("exec").with("container", self.name.as_deref().unwrap_or_default());
         let url = url.with("stdin", streams.stdin.is_some()).with("stdout", true).with("stderr", !tty).with("tty", tty);
         let url = command.iter().fold(url, |url, word| url.with("command", word));
-        let (sink, mut messages) = self.cluster.websocket(&url, PROTOCOL).await.map_err(tunnel::refusal)?.split();
+        let socket = self.cluster.websocket(&url, PROTOCOL).await.map_err(tunnel::refusal)?;
         let _raw = tty.then(|| terminal::enable_raw_mode().map(|()| RawMode)).transpose()?;
 
         let Streams { stdin, stdout, stderr } = streams;
         let receive = async {
-            while let Some(Ok(message)) = messages.next().await {
-                let Message::Binary(bytes) = message else { continue };
+            while let Received::Data(bytes) = socket.receive().await.context(BROKEN)? {
                 match bytes.split_first() {
                     Some((_, [])) | None => {}
-                    Some((&STDOUT, data)) => async { stdout.write_all(data).await.and(stdout.flush().await) }
-                        .await
-                        .map_err(console::write_failure)?,
-                    Some((&STDERR, data)) => drop(stderr.write_all(data).await.and(stderr.flush().await)),
+                    Some((&STDOUT, data)) => stdout.write_all(data).await.map_err(console::write_failure)?,
+                    Some((&STDERR, data)) => drop(stderr.write_all(data).await),
                     Some((&STATUS, data)) => return exit_code(&serde_json::from_slice(data)?),
                     Some(_) => {}
                 }
             }
-            bail!("the connection to the node broke before the command ended; the node may have been released")
+            bail!(BROKEN)
         };
-        exchange(send(sink, stdin, tty), receive).await
+        exchange(send(&socket, stdin, tty), receive).await
     }
 }
 
-async fn send<S: Sink<Message> + Unpin>(
-    mut sink: S,
-    mut stdin: Option<&mut (dyn AsyncRead + Unpin)>,
-    tty: bool,
-) -> Result<(), S::Error> {
-    let (mut pings, mut resizes) = (tunnel::pings(), interval(RESIZE_CHECK));
-    let (mut buffer, mut size) = (vec![0; tunnel::CHUNK], None);
+async fn send(socket: &Socket, mut stdin: Option<&mut (dyn AsyncRead + Unpin)>, tty: bool) -> io::Result<()> {
+    let (mut buffer, mut resizes, mut size) = (vec![0; tunnel::CHUNK], interval(RESIZE_CHECK), None);
     loop {
         let read = async {
             match &mut stdin {
@@ -95,7 +87,6 @@ async fn send<S: Sink<Message> + Unpin>(
                 Some((width, height)) => tunnel::framed(RESIZE, json!({"Width": width, "Height": height}).to_string().as_bytes()),
                 None => continue,
             },
-            _ = pings.tick() => Message::Ping(Vec::new().into()),
             count = read => if count == 0 {
                 stdin = None;
                 tunnel::framed(CLOSE, &[STDIN])
@@ -103,7 +94,7 @@ async fn send<S: Sink<Message> + Unpin>(
                 tunnel::framed(STDIN, &buffer[..count])
             },
         };
-        sink.send(message).await?;
+        socket.send(message).await?;
     }
 }
 

@@ -13,7 +13,7 @@ use tokio::{io, process::Command};
 
 use super::{
     entrance, exchange,
-    shell::Streams,
+    job::Streams,
     tunnel::{self, Port, Tunnel},
 };
 use crate::cluster::Url;
@@ -62,7 +62,7 @@ impl NodeSecret {
             "IdentityAgent none",
             "UpdateHostKeys no",
             "CheckHostIP no",
-            "ServerAliveInterval 30",
+            "ServerAliveInterval 10",
             "LogLevel ERROR",
         ];
         lines.extend(fixed.map(String::from).into_iter().chain(route.iter().cloned()));
@@ -98,13 +98,20 @@ pub struct Session {
 }
 
 impl Session {
-    pub async fn open(handle: &Handle, member: Option<&str>, direct: bool) -> Result<Self> {
+    /// `complain` is told why a connection through the API server failed.
+    pub async fn open(
+        handle: &Handle,
+        member: Option<&str>,
+        direct: bool,
+        complain: fn(anyhow::Error),
+    ) -> Result<Self> {
         let port = Port::of(handle, member, PORT)?;
+        which::which("ssh").context(NO_SSH)?;
         let secret = NodeSecret::read(handle).await?;
         let (route, tunnel) = if direct {
             (direct_route(handle)?, None)
         } else {
-            let tunnel = port.listen_on_loopback().await?;
+            let tunnel = port.listen_on_loopback(complain).await?;
             (vec![format!("HostName {}", tunnel.address.ip()), format!("Port {}", tunnel.address.port())], Some(tunnel))
         };
         let folder = TempDir::with_prefix("nodepool-")?;

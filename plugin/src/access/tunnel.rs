@@ -5,29 +5,26 @@
 use std::{net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
-use futures::{SinkExt, StreamExt};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::TcpListener,
     task::{JoinHandle, JoinSet},
-    time::{Instant, Interval, interval_at, timeout},
+    time::sleep,
 };
-use tokio_tungstenite::tungstenite::Message;
 
 use super::{entrance, exchange};
-use crate::cluster::{ApiError, Cluster, Socket, Url};
+use crate::cluster::{ApiError, Cluster, Received, Socket, Url};
 use crate::console;
 use crate::exit::{DENIED, Exit};
 use crate::nodes::Handle;
 
 pub(super) const CHUNK: usize = 32 * 1024;
-/// Load balancers in front of API servers often close a connection after an idle minute.
-const PING_EVERY: Duration = Duration::from_secs(25);
 /// Neither protocol can pass on that one direction has ended, so after that a silence this long ends the other.
 const LINGER: Duration = Duration::from_secs(5);
 /// The streams of a pod's port-forward. The first message of each only repeats the port.
 const DATA: u8 = 0;
 const ERROR: u8 = 1;
+const BROKEN: &str = "the connection to the node broke";
 
 /// A port of a node.
 #[derive(Clone)]
@@ -69,23 +66,17 @@ impl Port {
         }
     }
 
-    /// Carries one connection.
+    /// Carries one connection. It is an error if the node's side did not end it, or the caller's.
     pub async fn carry(&self, mut input: impl AsyncRead + Unpin, mut output: impl AsyncWrite + Unpin) -> Result<()> {
-        let (mut sink, mut messages) = self.connect().await?.split();
+        let socket = self.connect().await?;
         let (ended, has_ended) = tokio::sync::watch::channel(false);
         let send = async {
-            let (mut buffer, mut pings) = (vec![0; CHUNK], pings());
-            loop {
-                let message = tokio::select! {
-                    _ = pings.tick() => Message::Ping(Vec::new().into()),
-                    count = input.read(&mut buffer) => match count.unwrap_or(0) {
-                        0 => break,
-                        count if self.is_kubelet => framed(DATA, &buffer[..count]),
-                        count => Message::binary(buffer[..count].to_vec()),
-                    },
-                };
-                if sink.send(message).await.is_err() {
-                    break;
+            let mut buffer = vec![0; CHUNK];
+            socket.ping().await;
+            while let Ok(count @ 1..) = input.read(&mut buffer).await {
+                let data = if self.is_kubelet { framed(DATA, &buffer[..count]) } else { buffer[..count].to_vec() };
+                if socket.send(data).await.is_err() {
+                    return;
                 }
             }
             ended.send_replace(true);
@@ -93,11 +84,19 @@ impl Port {
         let receive = async {
             let mut greetings = if self.is_kubelet { 2 } else { 0 };
             loop {
-                let bytes = match timeout(LINGER, messages.next()).await {
-                    Err(_) if *has_ended.borrow() => return Ok(()),
-                    Ok(Some(Ok(Message::Binary(bytes)))) => bytes,
-                    Ok(None | Some(Err(_) | Ok(Message::Close(_)))) => return Ok(()),
-                    Err(_) | Ok(Some(Ok(_))) => continue,
+                let lingered = async {
+                    let _ = has_ended.clone().wait_for(|has_ended| *has_ended).await;
+                    sleep(LINGER).await;
+                    // Only a silence of the node's is an end, and not one of the link.
+                    socket.await_pong().await;
+                };
+                let bytes = tokio::select! {
+                    received = socket.receive() => match received.context(BROKEN)? {
+                        Received::Data(bytes) => bytes,
+                        Received::Dropped if self.is_kubelet => bail!(BROKEN),
+                        Received::Closed | Received::Dropped => return Ok(()),
+                    },
+                    () = lingered => return Ok(()),
                 };
                 let data = match bytes.split_first() {
                     _ if greetings > 0 => {
@@ -108,7 +107,7 @@ impl Port {
                     Some((_, data)) if self.is_kubelet => data,
                     _ => &bytes,
                 };
-                if output.write_all(data).await.and(output.flush().await).is_err() {
+                if output.write_all(data).await.is_err() {
                     return Ok(());
                 }
             }
@@ -116,8 +115,8 @@ impl Port {
         exchange(send, receive).await
     }
 
-    /// Port 0 takes any that is free.
-    pub async fn listen(self, address: SocketAddr) -> Result<Tunnel> {
+    /// Port 0 takes any that is free. `complain` is told of each connection that fails.
+    pub async fn listen(self, address: SocketAddr, complain: fn(anyhow::Error)) -> Result<Tunnel> {
         let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
         let address = listener.local_addr()?;
         let task = tokio::spawn(async move {
@@ -134,7 +133,9 @@ impl Port {
                     let _ = stream.set_nodelay(true);
                     let (input, output) = stream.split();
                     if let Err(error) = port.carry(input, output).await {
-                        console::warn(format!("cannot reach the node's port: {error:#}"));
+                        complain(error);
+                        // A reset, so that the other program does not take what it has for the whole.
+                        let _ = stream.set_zero_linger();
                     }
                 });
             }
@@ -142,17 +143,19 @@ impl Port {
         Ok(Tunnel { address, task })
     }
 
-    pub async fn listen_on_loopback(self) -> Result<Tunnel> {
-        self.listen(([127, 0, 0, 1], 0).into()).await
+    pub async fn listen_on_loopback(self, complain: fn(anyhow::Error)) -> Result<Tunnel> {
+        self.listen(([127, 0, 0, 1], 0).into(), complain).await
     }
 }
 
-pub(super) fn framed(stream: u8, data: &[u8]) -> Message {
-    Message::binary([&[stream], data].concat())
+/// Tells the user of a connection that failed.
+#[expect(clippy::needless_pass_by_value, reason = "it is given to `listen`")]
+pub fn warn(error: anyhow::Error) {
+    console::warn(format!("cannot reach the node's port: {error:#}"));
 }
 
-pub(super) fn pings() -> Interval {
-    interval_at(Instant::now() + PING_EVERY, PING_EVERY)
+pub(super) fn framed(stream: u8, data: &[u8]) -> Vec<u8> {
+    [&[stream], data].concat()
 }
 
 /// The error of a call that enters a node. RBAC's own words do not say that the node is someone else's.
@@ -161,5 +164,5 @@ pub fn refusal(error: ApiError) -> anyhow::Error {
         return anyhow!(error);
     }
     let way_out = "only a node's holder, those it is held for and admins may enter it, once it is in use";
-    Exit::new(DENIED, format!("{way_out}; see `kubectl nodepool list`.\n{error}")).into()
+    anyhow!(error).context(Exit::new(DENIED, format!("{way_out}; see `kubectl nodepool list`")))
 }

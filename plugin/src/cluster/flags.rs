@@ -81,6 +81,11 @@ pub struct Flags {
     /// How long to wait for one answer of the API server; 0 is for ever. Default: 1m
     #[arg(long, global = true, value_name = "DURATION", value_parser = timeout, hide_short_help = true)]
     pub request_timeout: Option<Duration>,
+    /// How long to go on trying without a connection; 0 gives up at once. Default: 1m for run, exec, cp and logs
+    #[arg(long, global = true, value_name = "DURATION", env = "NODEPOOL_RECONNECT_TIMEOUT", hide_env_values = true)]
+    pub reconnect_timeout: Option<Span>,
+    #[arg(skip)]
+    pub stamina: Stamina,
     /// The API server's address in nodes' credentials, where yours is a proxy that refuses their tokens
     #[arg(long, global = true, value_name = "URL", value_parser = https_url, hide_short_help = true)]
     #[arg(env = "NODEPOOL_CREDENTIALS_SERVER", hide_env_values = true)]
@@ -91,7 +96,39 @@ pub struct Flags {
     pub credentials_ca: Option<PathBuf>,
 }
 
+/// How long a command goes on trying without a connection, unless it is told.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Stamina {
+    #[default]
+    None,
+    /// It creates nodes, and outlasts a webhook replica's restart.
+    Request,
+    /// It works on a node.
+    Visit,
+    /// It is a whole job, which may also begin in an outage.
+    Run,
+}
+
+impl Stamina {
+    /// Whether the command has work on a node to lose.
+    pub fn is_job(self) -> bool {
+        matches!(self, Self::Visit | Self::Run)
+    }
+}
+
 impl Flags {
+    /// How long to go on trying. A server that has never answered is more likely the wrong one than out of reach.
+    pub fn patience(&self, has_answered: bool) -> Span {
+        match (self.reconnect_timeout, self.stamina) {
+            _ if !has_answered && self.is_spread() => Span(0),
+            (Some(given), _) => given,
+            (None, Stamina::Run) if !has_answered => Span(15),
+            (None, Stamina::Run | Stamina::Visit) if has_answered => Span::minutes(1),
+            (None, Stamina::Request) if has_answered => Span(4),
+            _ => Span(0),
+        }
+    }
+
     /// Whether the command works across `--contexts`.
     pub fn is_spread(&self) -> bool {
         self.context.is_none() && !self.contexts.is_empty()

@@ -5,6 +5,7 @@ mod error;
 mod flags;
 pub mod kubeconfig;
 mod kuberc;
+mod outage;
 mod pages;
 mod proxy;
 mod transport;
@@ -15,22 +16,25 @@ pub mod wording;
 
 use std::{
     collections::HashSet,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 pub use error::ApiError;
-pub use flags::{Flags, key_value};
+pub use flags::{Flags, Stamina, key_value};
 use http::{HeaderMap, Method, Request, Response, header};
 use http_body_util::BodyExt;
+use jiff::{SignedDuration, Timestamp, fmt::rfc2822};
 use kube::{Config, client::Body, config::Kubeconfig};
 use nodepool::api::User;
+use nodepool::values::Span;
+pub use outage::Outage;
 use serde_json::{Value, json};
-use tokio::sync::OnceCell;
+use tokio::{sync::OnceCell, time::Instant};
 use transport::Transport;
 pub use url::Url;
 pub use watch::Update;
-pub use websocket::Socket;
+pub use websocket::{PING_EVERY, Received, SILENCE, Socket};
 
 use crate::console;
 
@@ -41,6 +45,12 @@ pub type Answer<T = Value> = Result<T, ApiError>;
 const USER_AGENT: &str = concat!("kubectl-nodepool/", env!("CARGO_PKG_VERSION"));
 /// The API server gives up on a call after this long too.
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(1);
+/// What a job gives one try. It tries again, and a silent link must not cost it its heartbeat.
+const JOB_TIMEOUT: Duration = Duration::from_secs(10);
+/// A server that has just started may refuse everyone for this long, until it has read its RBAC rules.
+const WAKING: Duration = Duration::from_secs(10);
+/// A server tells its time in whole seconds, so a smaller difference says nothing of our clock.
+const CLOCK_NOISE: SignedDuration = SignedDuration::from_secs(3);
 /// As many times as kubectl obeys a Retry-After.
 const MAX_RETRIES: u32 = 10;
 
@@ -54,7 +64,18 @@ struct Shared {
     flags: Flags,
     timeout: Duration,
     user: OnceCell<User>,
-    warned: Mutex<HashSet<String>>,
+    outage: Outage,
+    seen: Mutex<Seen>,
+}
+
+/// What the calls so far have shown.
+#[derive(Default)]
+struct Seen {
+    warnings: HashSet<String>,
+    has_answered: bool,
+    unreachable_at: Option<Instant>,
+    /// How far the server's clock is ahead of ours.
+    skew: SignedDuration,
 }
 
 impl Cluster {
@@ -66,13 +87,15 @@ impl Cluster {
     /// The cluster of a context; with `None`, of the current one.
     pub fn in_context(file: &Kubeconfig, context: Option<&str>, flags: &Flags) -> anyhow::Result<Self> {
         let context = context.filter(|name| !name.is_empty()).or(file.current_context.as_deref());
+        let usual = if flags.stamina.is_job() { JOB_TIMEOUT } else { DEFAULT_TIMEOUT };
         Ok(Self(Arc::new(Shared {
             context: context.map(str::to_owned),
             transport: Transport::new(kubeconfig::resolve(file, context, flags)?, flags.kuberc.clone()),
             flags: flags.clone(),
-            timeout: flags.request_timeout.map_or(DEFAULT_TIMEOUT, |it| if it.is_zero() { Duration::MAX } else { it }),
+            timeout: flags.request_timeout.map_or(usual, |it| if it.is_zero() { Duration::MAX } else { it }),
             user: OnceCell::new(),
-            warned: Mutex::default(),
+            outage: Outage::of("the API server"),
+            seen: Mutex::default(),
         })))
     }
 
@@ -90,6 +113,21 @@ impl Cluster {
 
     pub fn server(&self) -> String {
         self.config().cluster_url.to_string().trim_end_matches('/').to_owned()
+    }
+
+    /// The time by the server's clock, which is the one that leases go by.
+    pub fn now(&self) -> Timestamp {
+        Timestamp::now() + self.seen().skew
+    }
+
+    fn seen(&self) -> MutexGuard<'_, Seen> {
+        self.0.seen.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether the call that ended in this error may well succeed in a moment.
+    pub fn may_pass(&self, error: &ApiError) -> bool {
+        error.is_passing()
+            || (error.is_forbidden() && self.seen().unreachable_at.is_some_and(|at| at.elapsed() < WAKING))
     }
 
     /// Gets the credentials now, and not at the first call.
@@ -171,26 +209,57 @@ impl Cluster {
     }
 
     async fn call(&self, method: Method, url: &Url, content_type: &str, body: Option<&Value>) -> Answer {
-        let request = Request::builder().method(method).uri(url.to_string()).header(header::CONTENT_TYPE, content_type);
-        let response = self.send(request, body.map(Value::to_string).unwrap_or_default().into_bytes()).await?;
-        let bytes = self.in_time(response.into_body().collect()).await?.to_bytes();
-        serde_json::from_slice(&bytes).map_err(|_| self.unreachable(&std::io::Error::other("the answer is not JSON")))
+        let body = body.map(Value::to_string).unwrap_or_default();
+        let exchange = || async {
+            let request = Request::builder().method(&method).uri(url.to_string());
+            let response = self.send(request.header(header::CONTENT_TYPE, content_type), body.clone().into()).await?;
+            let bytes = self.in_time(response.into_body().collect()).await?.to_bytes();
+            serde_json::from_slice(&bytes)
+                .map_err(|_| self.unreachable(&std::io::Error::other("the answer is not JSON")))
+        };
+        self.persist(exchange).await
+    }
+
+    /// Tries for as long as the command's patience lasts. Every call that such a command makes may be repeated.
+    pub async fn persist<T, F: Future<Output = Answer<T>>>(&self, call: impl Fn() -> F) -> Answer<T> {
+        let mut first_failure = None;
+        loop {
+            let tried = Instant::now();
+            match Box::pin(call()).await {
+                Err(error) if self.may_pass(&error) => {
+                    let has_answered = self.seen().has_answered;
+                    let patience: Span = self.0.flags.patience(has_answered);
+                    // Other calls may get through all the while.
+                    let is_late = tried >= *first_failure.get_or_insert_with(Instant::now) + patience.into();
+                    if is_late || !self.0.outage.wait(&error, tried, patience).await {
+                        return Err(error);
+                    }
+                }
+                answer => {
+                    self.0.outage.end();
+                    return answer;
+                }
+            }
+        }
     }
 
     async fn send(&self, request: http::request::Builder, body: Vec<u8>) -> Answer<Response<Body>> {
         let request = request.header(header::USER_AGENT, USER_AGENT).body(body);
         let request = request.map_err(|error| ApiError::Unsent(format!("cannot make the request: {error}")))?;
+        // Admission may take its time over a create.
+        let is_slow = request.method() == Method::POST && self.0.flags.request_timeout.is_none();
+        let timeout = if is_slow { DEFAULT_TIMEOUT } else { self.0.timeout };
         let (mut retries, mut renewed) = (0, false);
         loop {
             let client = self.0.transport.client().await.map_err(|error| ApiError::Unsent(format!("{error:#}")))?;
-            let response = self.in_time(client.send(request.clone().map(Body::from))).await?;
-            self.show_warnings(response.headers());
+            let response = self.within(timeout, client.send(request.clone().map(Body::from))).await?;
+            self.read_headers(response.headers());
             let code = response.status().as_u16();
             if code < 300 {
                 return Ok(response);
             }
             let pause = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-            let bytes = self.in_time(response.into_body().collect()).await?.to_bytes();
+            let bytes = self.within(timeout, response.into_body().collect()).await?.to_bytes();
             if code == 401 && !renewed && self.0.transport.discard_credentials().await {
                 renewed = true;
             } else if let Some(seconds) = pause.or((code == 429).then_some(1_u64)).filter(|_| retries < MAX_RETRIES) {
@@ -203,26 +272,42 @@ impl Cluster {
     }
 
     async fn in_time<T, E: std::error::Error>(&self, step: impl Future<Output = Result<T, E>>) -> Answer<T> {
-        match tokio::time::timeout(self.0.timeout, step).await {
-            Ok(outcome) => outcome.map_err(|error| self.unreachable(&error)),
-            Err(_) => Err(self.unreachable(&std::io::Error::other(format!("no answer in {:?}", self.0.timeout)))),
+        self.within(self.0.timeout, step).await
+    }
+
+    async fn within<T, E: std::error::Error>(
+        &self,
+        limit: Duration,
+        step: impl Future<Output = Result<T, E>>,
+    ) -> Answer<T> {
+        if let Ok(outcome) = tokio::time::timeout(limit, step).await {
+            return outcome.map_err(|error| self.unreachable(&error));
         }
+        self.0.transport.discard_connections().await;
+        Err(self.unreachable(&std::io::Error::other(format!("no answer in {limit:?}"))))
     }
 
     fn unreachable(&self, mut error: &dyn std::error::Error) -> ApiError {
         while let Some(source) = error.source() {
             error = source;
         }
+        self.seen().unreachable_at = Some(Instant::now());
         ApiError::Unreachable { server: self.server(), cause: error.to_string() }
     }
 
-    /// Each once, from headers of the form `299 - "text"`.
-    fn show_warnings(&self, headers: &HeaderMap) {
+    /// Notes the server's time, and shows each warning once. Those have the form `299 - "text"`.
+    fn read_headers(&self, headers: &HeaderMap) {
+        let mut seen = self.seen();
+        seen.has_answered = true;
+        let date = headers.get(header::DATE).and_then(|date| rfc2822::DateTimeParser::new().parse_timestamp(date).ok());
+        if let Some(skew) = date.map(|date| date.duration_since(Timestamp::now())) {
+            seen.skew = if skew.abs() > CLOCK_NOISE { skew } else { SignedDuration::ZERO };
+        }
         for value in headers.get_all(header::WARNING) {
             let value = String::from_utf8_lossy(value.as_bytes());
             let quoted = value.splitn(3, ' ').last().unwrap_or_default();
             let text = serde_json::from_str(quoted).unwrap_or_else(|_| quoted.to_owned());
-            if self.0.warned.lock().is_ok_and(|mut seen| seen.insert(text.clone())) {
+            if seen.warnings.insert(text.clone()) {
                 console::warn(text);
             }
         }

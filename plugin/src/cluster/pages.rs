@@ -22,9 +22,12 @@ impl Cluster {
     }
 
     pub(super) async fn list_with_version(&self, url: &Url) -> Answer<(Vec<Value>, String)> {
-        let mut objects = Vec::new();
-        let version = self.each(url, |json| serde_json::from_slice(json).map(|it| objects.push(it)).ok()).await?;
-        Ok((objects, version))
+        let list = || async {
+            let mut objects = Vec::new();
+            let version = self.each(url, |json| serde_json::from_slice(json).map(|it| objects.push(it)).ok()).await?;
+            Ok((objects, version))
+        };
+        self.persist(list).await
     }
 
     /// Shows `read` the JSON of every object, and returns the list's version. `read` gives `None` for bad JSON.

@@ -19,7 +19,14 @@ use super::{credential, kuberc};
 pub struct Transport {
     pub config: Config,
     kuberc: Option<PathBuf>,
-    current: Mutex<Option<(Client, Option<Timestamp>)>>,
+    current: Mutex<Option<Current>>,
+}
+
+struct Current {
+    /// With the credentials in it.
+    config: Config,
+    client: Client,
+    expiry: Option<Timestamp>,
 }
 
 impl Transport {
@@ -29,7 +36,7 @@ impl Transport {
 
     pub async fn client(&self) -> Result<Client> {
         let mut current = self.current.lock().await;
-        if let Some((client, expiry)) = &*current
+        if let Some(Current { client, expiry, .. }) = &*current
             && expiry.is_none_or(|expiry| Timestamp::now() < expiry)
         {
             return Ok(client.clone());
@@ -43,9 +50,18 @@ impl Transport {
             }
             None => None,
         };
-        let client = build(config).map_err(explain)?;
-        *current = Some((client.clone(), expiry));
+        let client = build(config.clone()).map_err(explain)?;
+        *current = Some(Current { config, client: client.clone(), expiry });
         Ok(client)
+    }
+
+    /// Drops the idle connections. When one has gone silent, the others may well have too.
+    pub async fn discard_connections(&self) {
+        if let Some(current) = &mut *self.current.lock().await
+            && let Ok(client) = build(current.config.clone())
+        {
+            current.client = client;
+        }
     }
 
     /// Drops credentials that the server refused. True if there is a plugin to get others from.

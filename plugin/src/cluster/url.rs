@@ -53,6 +53,11 @@ impl Url {
         self
     }
 
+    /// The value of a key of the query.
+    pub fn value(&self, key: &str) -> Option<&str> {
+        self.query.iter().find(|(known, _)| *known == key).map(|(_, value)| value.as_str())
+    }
+
     pub fn labelled(self, selector: impl fmt::Display) -> Self {
         self.with("labelSelector", selector)
     }

@@ -22,10 +22,10 @@ use tokio_util::{
 use super::{Answer, ApiError, Cluster, Url};
 
 /// The server ends each watch after this long, so a longer silence means a dead connection.
-const WATCH_SECONDS: u64 = 240;
+const WATCH_SECONDS: u64 = 20;
 /// The least time between two attempts to connect.
 const PAUSE: Duration = Duration::from_millis(500);
-/// How long the server may stay away before the watch gives up.
+/// The least time that the server may stay away before the watch gives up.
 const PATIENCE: Duration = Duration::from_mins(5);
 
 /// What a watch learns of its collection.
@@ -63,11 +63,11 @@ impl Watch {
                 Err(error) => {
                     self.lines = None;
                     self.next_attempt = Instant::now() + PAUSE;
-                    // A server that has just started may refuse callers until it has read its RBAC rules.
-                    let passing = error.is_passing() || (error.is_forbidden() && self.failing_since.is_some());
+                    let passing = self.cluster.may_pass(&error);
+                    let patience = PATIENCE.max(self.cluster.flags().patience(true).into());
                     if error.code() == Some(410) {
                         self.version = None;
-                    } else if !passing || self.failing_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
+                    } else if !passing || self.failing_since.get_or_insert_with(Instant::now).elapsed() > patience {
                         return Err(error);
                     }
                 }
@@ -77,7 +77,7 @@ impl Watch {
 
     async fn step(&mut self) -> Answer<Option<Update>> {
         if let Some(lines) = &mut self.lines {
-            if let Ok(Some(line)) = timeout(Duration::from_secs(WATCH_SECONDS + 15), lines.next()).await {
+            if let Ok(Some(line)) = timeout(Duration::from_secs(WATCH_SECONDS + 5), lines.next()).await {
                 return self.read(&line.map_err(|error| self.cluster.unreachable(&error))?);
             }
             self.lines = None;

@@ -5,7 +5,7 @@ use nodepool::raw::{Json, to_value};
 use serde_json::{Value, json};
 
 use crate::access::entrance;
-use crate::cluster::{Flags, Url};
+use crate::cluster::Flags;
 use crate::console;
 use crate::nodes::{Handle, find_all};
 use crate::output::{self, Table, cell, time_since, time_until};
@@ -32,7 +32,8 @@ impl Args {
         let mut records = Vec::new();
         for handle in find_all(flags, &self.ids).await? {
             let mut record = to_value(&NodeRecord::of(&handle));
-            let (events, log) = tokio::join!(events(&handle), last_lines(&handle));
+            let log = async { if handle.node.state() == State::Failed { last_lines(&handle).await } else { None } };
+            let (events, log) = tokio::join!(events(&handle), log);
             (record["events"], record["log"], record["object"]) = (events.into(), log.into(), handle.object);
             records.push(record);
         }
@@ -45,11 +46,8 @@ impl Args {
 
 /// Those whom a node is held for may see the node and not its events.
 async fn events(handle: &Handle) -> Vec<Value> {
-    let url = Url::core("Event", &handle.node.namespace)
-        .with("fieldSelector", format!("involvedObject.uid={}", handle.node.uid));
     let mut events = handle
-        .cluster()
-        .list(&url)
+        .events()
         .await
         .inspect_err(|error| console::warn(format!("cannot read the events: {error}")))
         .unwrap_or_default();
@@ -62,8 +60,9 @@ async fn events(handle: &Handle) -> Vec<Value> {
     events.iter().map(brief).collect()
 }
 
-async fn last_lines(handle: &Handle) -> Option<String> {
-    let log = entrance(&handle.node).log.filter(|_| handle.node.state() == State::Failed)?;
+/// The end of a node's log, if it has one.
+pub async fn last_lines(handle: &Handle) -> Option<String> {
+    let log = entrance(&handle.node).log?;
     let url = log(handle, None).with("tailLines", LOG_LINES).with("limitBytes", 16 * 1024);
     let bytes = handle.cluster().stream(&url).await.ok()?.collect().await.ok()?.to_bytes();
     Some(String::from_utf8_lossy(&bytes).into_owned()).filter(|log| !log.is_empty())

@@ -2,13 +2,16 @@ use std::io::IsTerminal;
 
 use anyhow::Result;
 
-use crate::access::{Shell, Stdin};
+use crate::access::{Command, Shell, Stdin};
 use crate::cluster::Flags;
 use crate::exit::Exit;
 use crate::nodes::{Target, find};
 use crate::signals::Signals;
 
 /// Run a command on a node, and exit with its code
+///
+/// Without `--` it works as ssh does: the words are one line for the node's sh, which gets stdin. So it can be the remote
+/// shell of rsync and git.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kubectl nodepool exec small-x7k2p9qd -- uname -a
@@ -17,12 +20,15 @@ use crate::signals::Signals;
   kubectl nodepool exec -it small-x7k2p9qd -- sh
 
   # On a cluster's first worker
-  kubectl nodepool exec k8s-b4n8w2zt --member 1 -- sudo crictl ps")]
+  kubectl nodepool exec k8s-b4n8w2zt --member 1 -- sudo crictl ps
+
+  rsync -a -e 'kubectl nodepool exec' . small-x7k2p9qd:/workspace
+  GIT_SSH_COMMAND='kubectl nodepool exec' git push small-x7k2p9qd:/workspace/repo main")]
 pub struct Args {
     #[command(flatten)]
     target: Target,
     /// The command and its arguments. Default: an interactive sh
-    #[arg(last = true)]
+    #[arg(trailing_var_arg = true)]
     command: Vec<String>,
     /// Pass stdin on
     #[arg(short = 'i', long)]
@@ -39,10 +45,15 @@ impl Args {
     pub async fn run(mut self, flags: &Flags) -> Result<()> {
         if self.command.is_empty() {
             (self.command, self.stdin, self.tty) = (vec!["sh".into()], true, std::io::stdin().is_terminal());
+        } else if std::env::args_os().rev().nth(self.command.len()).is_none_or(|before| before != "--") {
+            (self.command, self.stdin) = (vec!["sh".into(), "-c".into(), self.command.join(" ")], true);
         }
         let work = async {
             let shell = Shell::open(&find(flags, &self.target.id).await?, self.target.member.as_deref()).await?;
-            shell.in_container(self.container)?.attach(&self.command, Stdin::from_flags(self.stdin, self.tty)).await
+            shell
+                .in_container(self.container)?
+                .attach(&Command::of(self.command), Stdin::from_flags(self.stdin, self.tty))
+                .await
         };
         Exit::quietly(Signals::catch()?.unless_stopped(work).await?)
     }

@@ -1,5 +1,4 @@
 use anyhow::{Context, Result, ensure};
-use jiff::Timestamp;
 use nodepool::raw::keys;
 use nodepool::values::Span;
 use serde_json::json;
@@ -50,7 +49,8 @@ impl Args {
     fn new_ttl(&self, handle: &Handle) -> Span {
         let lease = &handle.pool().spec.lease;
         let current = handle.node.ttl.unwrap_or(lease.default_ttl());
-        let used = handle.node.lease_start().map(|start| Span::between(start, Timestamp::now())).unwrap_or_default();
+        let used =
+            handle.node.lease_start().map(|start| Span::between(start, handle.cluster().now())).unwrap_or_default();
         let sum = |a: Span, b: Span| Span(a.0.saturating_add(b.0));
         match (self.by, self.ttl) {
             (Some(more), _) => sum(current, more),

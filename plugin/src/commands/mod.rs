@@ -32,7 +32,7 @@ mod text;
 
 use anyhow::Result;
 
-use crate::cluster::Flags;
+use crate::cluster::{Flags, Stamina};
 
 /// Disposable pods, namespaces, VMs and clusters, by label
 #[derive(clap::Parser)]
@@ -52,7 +52,7 @@ pub struct Cli {
 pub enum Command {
     Labels(labels::Args),
     Request(request::Args),
-    Run(run::Args),
+    Run(Box<run::Args>),
     List(list::Args),
     Describe(describe::Args),
     Exec(exec::Args),
@@ -85,7 +85,17 @@ impl Command {
         matches!(self, Self::Run(_) | Self::Exec(_) | Self::Ssh(_))
     }
 
+    fn stamina(&self) -> Stamina {
+        match self {
+            Self::Run(_) => Stamina::Run,
+            Self::Exec(_) | Self::Cp(_) | Self::Logs(_) | Self::LoadImage(_) => Stamina::Visit,
+            Self::Request(_) => Stamina::Request,
+            _ => Stamina::None,
+        }
+    }
+
     pub async fn run(self, flags: &Flags) -> Result<()> {
+        let flags = &Flags { stamina: self.stamina(), ..flags.clone() };
         match self {
             Self::Labels(args) => args.run(flags).await,
             Self::Request(args) => Box::pin(args.run(flags)).await,

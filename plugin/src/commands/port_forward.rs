@@ -2,10 +2,11 @@ use std::net::IpAddr;
 
 use anyhow::{Result, bail};
 
-use crate::access::tunnel::Port;
+use crate::access::tunnel::{self, Port};
 use crate::cluster::Flags;
 use crate::console;
 use crate::nodes::{Target, find};
+use crate::stdio;
 
 /// Forward local ports to a node's, through the API server
 #[derive(clap::Args)]
@@ -42,13 +43,16 @@ impl Args {
         let port = |remote| Port::of(&handle, self.target.member.as_deref(), remote);
         if self.stdio {
             let [(_, remote)] = self.ports[..] else { bail!("--stdio carries one connection; give one port") };
-            return port(remote)?.carry(tokio::io::stdin(), tokio::io::stdout()).await;
+            let (port, input) = (port(remote)?, stdio::input(console::read_failure));
+            return stdio::with_output(async |output, _| port.carry(input, output).await)
+                .await
+                .map_err(console::write_failure)?;
         }
         let mut tunnels = Vec::new();
         for (local, remote) in self.ports {
             let port = port(remote)?;
             port.ensure_allowed().await?;
-            let tunnel = port.listen((self.address, local).into()).await?;
+            let tunnel = port.listen((self.address, local).into(), tunnel::warn).await?;
             console::line(format!("Forwarding from {} -> {remote}", tunnel.address))?;
             tunnels.push(tunnel);
         }

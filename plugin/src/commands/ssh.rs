@@ -1,6 +1,6 @@
 use anyhow::{Result, ensure};
 
-use crate::access::{Login, entrance, ssh::Session};
+use crate::access::{Login, entrance, ssh::Session, tunnel};
 use crate::cluster::Flags;
 use crate::exit::Exit;
 use crate::nodes::{Target, find};
@@ -38,7 +38,7 @@ impl Args {
             ensure!(has_ssh, "{id} is a {}, and has no SSH; use `kubectl nodepool exec`", handle.node.r#type.name());
             let options: Vec<_> =
                 self.option.iter().map(|it| format!("-o{it}")).chain(self.tty.then(|| "-t".into())).collect();
-            let session = Session::open(&handle, self.target.member.as_deref(), self.direct).await?;
+            let session = Session::open(&handle, self.target.member.as_deref(), self.direct, tunnel::warn).await?;
             session.interact(&options, &self.command).await
         };
         Exit::quietly(Signals::catch()?.unless_stopped(work).await?)

@@ -3,8 +3,9 @@
 use std::{pin::pin, time::Duration};
 
 use anyhow::{Context, Result, bail};
-use futures::TryStreamExt;
+use futures::{Stream, TryStreamExt};
 use nodepool::api::{Label, Pool};
+use nodepool::kind::pod::fate;
 use nodepool::node::{Node, State};
 use nodepool::raw::keys;
 use serde_json::{Value, json};
@@ -98,10 +99,31 @@ impl Handle {
         }
     }
 
+    /// What happens to the node's object from this version on.
+    pub fn changes(&self) -> impl Stream<Item = Answer<Update>> + Send + use<> {
+        let url = self.source.url().with("fieldSelector", format!("metadata.name={}", self.node.id));
+        self.cluster().watch(url, Some(self.node.version.clone()))
+    }
+
+    /// Its Events, in no order.
+    pub async fn events(&self) -> Answer<Vec<Value>> {
+        let about = format!("involvedObject.uid={}", self.node.uid);
+        self.cluster().list(&Url::core("Event", &self.node.namespace).with("fieldSelector", about)).await
+    }
+
+    /// What to say when the kernel has killed one of its processes for want of memory.
+    pub fn out_of_memory(&self) -> String {
+        let limit = fate::memory_limit(&self.object).or_else(|| self.node.charge.get("memory").copied());
+        let cause = limit.map_or("its machine has no more".into(), |limit| format!("its limit is {limit}"));
+        format!(
+            "{} ran out of memory (OOMKilled): {cause}; ask for more with --memory, or use a larger label",
+            self.node.id
+        )
+    }
+
     /// Watches until `missing`, which says what is still awaited, has nothing to say. False if the node went first.
     pub async fn watch_while(&mut self, missing: impl Fn(&Node) -> Result<Option<String>>) -> Result<bool> {
-        let url = self.source.url().with("fieldSelector", format!("metadata.name={}", self.node.id));
-        let mut changes = pin!(self.cluster().watch(url, Some(self.node.version.clone())));
+        let mut changes = pin!(self.changes());
         let mut progress = Progress::default();
         while let Some(awaited) = missing(&self.node)? {
             match &self.node.waiting {

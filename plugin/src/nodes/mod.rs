@@ -9,12 +9,14 @@ mod find;
 mod fleet;
 mod handle;
 mod source;
+mod vigil;
 
 pub use find::{Finder, Target, find, find_all};
 pub use fleet::{ClusterPools, Fleet, may_use, no_access};
 use futures::{StreamExt, TryStreamExt, stream};
 pub use handle::Handle;
 pub use source::Source;
+pub use vigil::Vigil;
 
 /// The label selector for held and warm nodes.
 pub const LEASED: &str = "nodepool.dev/leased=true";

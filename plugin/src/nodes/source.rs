@@ -41,7 +41,7 @@ impl Source {
 
     /// Those that match a label selector.
     pub async fn list(&self, selector: &str) -> Answer<Vec<Handle>> {
-        Ok(self.gather(selector, Some).await?.0)
+        Ok(self.cluster.persist(|| self.gather(selector, Some)).await?.0)
     }
 
     /// What `keep` makes of each that matches, and the version to watch from, unless the cluster lacks the kind.

@@ -5,37 +5,35 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     future::pending,
     pin::pin,
+    rc::Rc,
     time::Duration,
 };
 
 use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
-use jiff::Timestamp;
 use nodepool::api::{Kind, Label};
-use nodepool::node::{FailureKind, HEARTBEAT_EVERY};
+use nodepool::node::FailureKind;
 use nodepool::provision::ask::{Ask, selector};
-use nodepool::raw::keys;
 use nodepool::values::names;
-use serde_json::{Value, json};
-use tokio::time::{Instant, interval_at, sleep, sleep_until, timeout, timeout_at};
+use serde_json::Value;
+use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
 use super::{
     Order,
     candidates::Candidate,
+    pulse::{self, Rival},
     verdict::{self, Goal, Verdict},
 };
 use crate::cluster::{Answer, ApiError, Update, Url, wording};
-use crate::console::{self, Progress};
+use crate::console::Progress;
 use crate::exit::{DENIED, Exit, LAUNCH_FAILED, TIMED_OUT};
-use crate::nodes::{CONCURRENCY, Handle, Source, no_access};
+use crate::nodes::{CONCURRENCY, Handle, Source, no_access, try_concurrently};
 use crate::signals::Signals;
 
 /// How long an index may have no node before the request counts as deleted, and not as amid a hand-over.
 const LOST_AFTER: Duration = Duration::from_secs(3);
 /// How long creates that are under way get to finish, once the request is given up.
 const LANDING: Duration = Duration::from_secs(5);
-/// Pauses before repeating a write that got no clear answer. They outlast a webhook replica's restart.
-const WRITE_PAUSES: [Duration; 3] = [Duration::from_millis(200), Duration::from_secs(1), Duration::from_secs(3)];
 
 /// Why this pool did not serve; another may.
 pub enum Setback {
@@ -89,7 +87,52 @@ impl Attempt {
     }
 
     pub(super) async fn pursue(&mut self, signals: &mut Signals) -> Result<Result<(), Setback>> {
+        let pulse = Rc::clone(&self.order.pulse);
+        let outcome = tokio::select! {
+            outcome = Box::pin(self.reach_goal(signals)) => outcome,
+            rival = pulse.keep() => Err(rival.into()),
+        };
+        // What a rival has is not ours to withdraw.
+        self.has_written &= !outcome.as_ref().is_err_and(anyhow::Error::is::<Rival>);
+        outcome
+    }
+
+    /// Takes over the heartbeat of an earlier request of the same ID.
+    async fn adopt(&mut self) -> Result<()> {
+        let nodes = self.known.values().filter(|it| !it.node.deleting && it.node.hold.is_none()).cloned();
+        let (firsts, others): (Vec<_>, Vec<_>) = nodes.partition(|it| it.node.index() == Some(0));
+        for mut first in firsts {
+            self.order.pulse.claim(&mut first).await?;
+            self.note(first);
+        }
+        // 0.1.0 gives each node a heartbeat of its own.
+        Ok(pulse::stop(others).await?)
+    }
+
+    fn note(&mut self, handle: Handle) {
+        if handle.node.index() == Some(0) && !handle.node.deleting && !self.order.pulse.is_rivals(&handle.node) {
+            let has_better = !verdict::is_current(&handle.node)
+                && self.nodes().iter().any(|it| it.node.index() == Some(0) && it.node.uid != handle.node.uid);
+            if !has_better {
+                self.order.pulse.carry_on(&handle);
+            }
+        }
+        self.known.insert(handle.node.uid.clone(), handle);
+    }
+
+    /// Fails if the request's first place is served or waited for by another job alone.
+    fn ensure_ours<'a>(&self, nodes: impl IntoIterator<Item = &'a Handle>) -> Result<(), Rival> {
+        let firsts = nodes.into_iter().map(|it| &it.node).filter(|it| it.index() == Some(0) && !it.deleting);
+        let (rivals, ours): (Vec<_>, Vec<_>) = firsts.partition(|it| self.order.pulse.is_rivals(it));
+        let rival = rivals.iter().find(|it| ours.is_empty() || !it.gated);
+        rival.map_or(Ok(()), |it| Err(Rival(it.id.clone())))
+    }
+
+    async fn reach_goal(&mut self, signals: &mut Signals) -> Result<Result<(), Setback>> {
         let is_fresh = self.known.is_empty();
+        if self.order.goal == Goal::Usable {
+            signals.unless_stopped(by(self.order.deadline, Box::pin(self.adopt()))).await?;
+        }
         if let Err(error) = self.create_unless_stopped(signals).await? {
             return Ok(Err(self.setback(error)));
         }
@@ -108,8 +151,8 @@ impl Attempt {
 
     /// Once stopped it still waits a while: a create that landed after the withdrawal would be left to lapse.
     async fn create_unless_stopped(&mut self, signals: &mut Signals) -> Result<Answer<()>> {
-        let deadline = self.order.deadline;
-        let mut creating = pin!(self.create_missing());
+        let (deadline, objects) = (self.order.deadline, self.missing()?);
+        let mut creating = pin!(self.create(objects));
         let outcome = signals.unless_stopped(by(deadline, async { Ok(creating.as_mut().await) })).await;
         if outcome.is_err() {
             let _ = timeout(LANDING, creating).await;
@@ -117,17 +160,23 @@ impl Attempt {
         outcome
     }
 
-    async fn create_missing(&mut self) -> Answer<()> {
+    /// The objects of the places that have no node.
+    fn missing(&self) -> Result<Vec<(Source, Value)>> {
+        let Order { ask, goal, changes, changed_nodes, pulse, .. } = &self.order;
         let taken: BTreeSet<_> = self.known.values().filter_map(|it| it.node.index()).collect();
-        let heartbeat = (self.order.goal == Goal::Usable).then(|| Timestamp::now().to_string());
         let wanted = (0..).zip(&self.labels).filter(|(index, _)| !taken.contains(index));
         let objects = wanted.filter_map(|(index, label)| {
             let source = self.sources.get(&label.node_type().kind())?.clone();
-            let ask = Ask { index, heartbeat: heartbeat.clone(), ..self.order.ask.clone() };
-            let object = ask.object(label, source.pool.namespace(), &names::node_id(&label.name, rand::random()));
-            Some((source, object))
+            let heartbeat = (index == 0 && *goal == Goal::Usable).then(|| pulse.beat(&source.cluster));
+            let id = names::node_id(&label.name, rand::random());
+            let object = Ask { index, heartbeat, ..ask.clone() }.object(label, source.pool.namespace(), &id);
+            let object = if index < *changed_nodes { changes.apply(&source.pool, label, object) } else { Ok(object) };
+            Some(object.map(|object| (source, object)).map_err(anyhow::Error::msg))
         });
-        let objects: Vec<_> = objects.collect();
+        objects.collect()
+    }
+
+    async fn create(&mut self, objects: Vec<(Source, Value)>) -> Answer<()> {
         self.has_written = true;
         let failure = OnceCell::new();
         let creations = stream::iter(objects).take_while(|_| std::future::ready(failure.get().is_none()));
@@ -137,7 +186,7 @@ impl Attempt {
             match answer {
                 Ok(handle) => {
                     self.holder = handle.node.holder().map(str::to_owned);
-                    self.known.insert(handle.node.uid.clone(), handle);
+                    self.note(handle);
                 }
                 Err(error) => drop(failure.set(error)),
             }
@@ -194,11 +243,9 @@ impl Attempt {
                 .boxed()
         });
         let mut changes = stream::select_all(watches);
-        let every = Duration::from(HEARTBEAT_EVERY);
-        // An adopted request's last beat may be nearly too long ago.
-        let mut beats = interval_at(Instant::now() + if is_fresh { every } else { Duration::ZERO }, every);
         let (mut progress, mut lost_at) = (Progress::default(), None);
         loop {
+            self.ensure_ours(self.known.values())?;
             let nodes: Vec<_> = self.known.values().map(|it| &it.node).collect();
             let verdict = verdict::judge(&nodes, self.order.ask.size, self.order.goal);
             lost_at = (verdict == Verdict::Lost).then(|| lost_at.unwrap_or(Instant::now() + LOST_AFTER));
@@ -220,8 +267,11 @@ impl Attempt {
                     Ok((source, change)) => self.take_in(&source, change),
                     Err(error) => return Ok(Err(Setback::Broken(error))),
                 },
-                _ = beats.tick(), if self.order.goal == Goal::Usable => self.beat().await,
-                () = at(lost_at) => bail!(Exit::new(LAUNCH_FAILED, "the request was deleted while it waited")),
+                () = at(lost_at) => {
+                    // The keeper deletes a node whose place another of the same request has taken.
+                    self.ensure_ours(&self.listed().await?)?;
+                    bail!(Exit::new(LAUNCH_FAILED, "the request was deleted while it waited"));
+                }
                 () = at(self.order.deadline) => bail!(Exit::new(TIMED_OUT, format!("timed out ({status}); allow more with --timeout"))),
             }
         }
@@ -239,36 +289,24 @@ impl Attempt {
                 Vec::new()
             }
         };
-        let own =
-            objects.into_iter().map(|it| source.handle(it)).filter(|it| it.node.holder() == self.holder.as_deref());
-        self.known.extend(own.map(|it| (it.node.uid.clone(), it)));
-    }
-
-    async fn beat(&self) {
-        if let Err(error) = set_heartbeat(self.nodes(), Timestamp::now().to_string().into()).await {
-            console::warn(format!("cannot renew the request: {error}"));
+        for handle in objects.into_iter().map(|it| source.handle(it)) {
+            if handle.node.holder() == self.holder.as_deref() {
+                self.note(handle);
+            }
         }
     }
 
-    /// Runs `work`, and shows the keeper meanwhile that the job is alive.
-    pub async fn while_beating<T>(&self, work: impl Future<Output = T>) -> T {
-        let beating = async {
-            loop {
-                // The watch may have ended just before a beat was due, so the first comes early.
-                sleep(Duration::from(HEARTBEAT_EVERY) / 2).await;
-                self.beat().await;
-                sleep(Duration::from(HEARTBEAT_EVERY) / 2).await;
-            }
-        };
+    /// Runs `work`, and shows the keeper meanwhile that the job is alive. It fails if another job takes the request over.
+    pub async fn while_beating<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         tokio::select! {
             outcome = work => outcome,
-            never = beating => never,
+            rival = self.order.pulse.keep() => Err(rival.into()),
         }
     }
 
     /// Lets the nodes outlive this process.
     pub async fn stop_heartbeat(&self) -> Answer<()> {
-        set_heartbeat(self.nodes().into_iter().filter(|it| it.node.heartbeat.is_some()).collect(), Value::Null).await
+        pulse::stop(self.nodes()).await
     }
 
     /// Gives up what this attempt made or adopted, but not what was in use before it.
@@ -288,25 +326,36 @@ impl Attempt {
             return Ok(Vec::new());
         }
         loop {
-            let mut left = Vec::new();
-            for source in self.sources.values() {
-                let holder = match &self.holder {
-                    Some(holder) => holder,
-                    None => &source.cluster.whoami().await?.username,
-                };
-                let listed = persistently(async || source.list(&selector(&self.order.ask.request_id)).await).await?;
-                left.extend(listed.into_iter().filter(|it| it.node.holder() == Some(holder) && !it.node.deleting));
+            let left = self.listed().await?;
+            if self.ensure_ours(&left).is_err() {
+                return Ok(Vec::new());
             }
             let (held, mut free): (Vec<_>, Vec<_>) = left.into_iter().partition(|it| it.node.hold.is_some());
             free.retain(|it| gone.insert(it.node.uid.clone()));
             if free.is_empty() {
-                set_heartbeat(held.iter().filter(|it| it.node.heartbeat.is_some()).cloned().collect(), Value::Null)
-                    .await?;
+                pulse::stop(held.iter().cloned()).await?;
                 return Ok(held);
             }
-            let release = async |handle: Handle| persistently(async || handle.release().await).await;
-            stream::iter(free).map(release).buffer_unordered(CONCURRENCY).try_collect::<()>().await?;
+            // The heartbeat goes last, so that the keeper ends the rest if we do not get that far.
+            let (first, others): (Vec<_>, Vec<_>) = free.into_iter().partition(|it| it.node.heartbeat.is_some());
+            for some in [others, first] {
+                try_concurrently(some.iter().map(Handle::release)).await?;
+            }
         }
+    }
+
+    /// The request's nodes that have not been released, as the API server has them now.
+    async fn listed(&self) -> Result<Vec<Handle>> {
+        let mut nodes = Vec::new();
+        for source in self.sources.values() {
+            let holder = match &self.holder {
+                Some(holder) => holder,
+                None => &source.cluster.whoami().await?.username,
+            };
+            let listed = source.list(&selector(&self.order.ask.request_id)).await?;
+            nodes.extend(listed.into_iter().filter(|it| it.node.holder() == Some(holder) && !it.node.deleting));
+        }
+        Ok(nodes)
     }
 }
 
@@ -317,30 +366,11 @@ async fn at(moment: Option<Instant>) {
     }
 }
 
-async fn persistently<T>(call: impl AsyncFn() -> Answer<T>) -> Answer<T> {
-    for pause in WRITE_PAUSES {
-        match call().await {
-            Err(error) if error.is_passing() => sleep(pause).await,
-            answer => return answer,
-        }
-    }
-    call().await
-}
-
 /// The name is random, so if it is taken, an earlier try of ours got through.
 async fn create(source: &Source, object: &Value) -> Answer<Handle> {
-    let stored = match persistently(async || source.cluster.create(&source.url(), object).await).await {
+    let stored = match source.cluster.create(&source.url(), object).await {
         Err(error) if error.code() == Some(409) => source.cluster.get(&Url::object(object)).await?,
         answer => answer?,
     };
     Ok(source.handle(stored))
-}
-
-async fn set_heartbeat(handles: Vec<Handle>, value: Value) -> Answer<()> {
-    let annotate = async |handle: &Handle| handle.clone().annotate(json!({keys::HEARTBEAT: value})).await;
-    let set = async |handle: Handle| match persistently(async || annotate(&handle).await).await {
-        Err(error) if error.is_not_found() => Ok(()),
-        answer => answer,
-    };
-    stream::iter(handles).map(set).buffer_unordered(CONCURRENCY).try_collect().await
 }

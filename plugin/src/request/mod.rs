@@ -8,21 +8,23 @@
 
 mod attempt;
 mod candidates;
+mod pulse;
 mod verdict;
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, rc::Rc, time::Duration};
 
 use anyhow::{Result, ensure};
 pub use attempt::Attempt;
 use attempt::Setback;
 use candidates::Candidate;
 use nodepool::node::FailureKind;
-use nodepool::provision::ask::{Ask, MAX_REQUEST_SIZE};
-use nodepool::values::{Span, names};
+use nodepool::provision::ask::{Ask, Changes, MAX_REQUEST_SIZE};
+use nodepool::values::{Quantity, Span, names};
+use pulse::Pulse;
 use tokio::time::{Instant, sleep};
 pub use verdict::Goal;
 
-use crate::cluster::{Flags, key_value};
+use crate::cluster::{Flags, Stamina, key_value};
 use crate::console;
 use crate::exit::{Exit, LAUNCH_FAILED, NO_ROOM};
 use crate::nodes::{Fleet, cache};
@@ -55,6 +57,25 @@ pub struct Options {
     /// A name for this request. Asking again with the same one returns the same nodes
     #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     request_id: Option<String>,
+    /// For a pod: this image in place of the label's, if the pool allows it
+    #[arg(long, value_name = "IMAGE", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    image: Option<String>,
+    /// For a pod: this much CPU as its request and its limit, such as 500m or 4
+    #[arg(long, value_name = "QUANTITY", value_parser = amount)]
+    cpu: Option<Quantity>,
+    /// For a pod: this much memory as its request and its limit, such as 8Gi
+    #[arg(long, value_name = "QUANTITY", value_parser = memory)]
+    memory: Option<Quantity>,
+}
+
+fn amount(text: &str) -> Result<Quantity, String> {
+    let amount = text.parse::<Quantity>().map_err(|error| error.to_string())?;
+    if amount.is_positive() { Ok(amount) } else { Err("it must be more than nothing".into()) }
+}
+
+fn memory(text: &str) -> Result<Quantity, String> {
+    let too_little = || "that is less than a mebibyte; write it with a unit, such as 512Mi or 8Gi".to_owned();
+    Some(amount(text)?).filter(|bytes| *bytes >= Quantity::whole(1 << 20)).ok_or_else(too_little)
 }
 
 /// What is asked for, in whichever pool.
@@ -62,8 +83,12 @@ pub struct Options {
 pub struct Order {
     labels: Vec<String>,
     ask: Ask,
+    changes: Changes,
+    /// How many of the nodes, from the first on, `changes` is for.
+    changed_nodes: u32,
     goal: Goal,
     deadline: Option<Instant>,
+    pulse: Rc<Pulse>,
 }
 
 impl Options {
@@ -75,7 +100,7 @@ impl Options {
         goal: Goal,
         signals: &mut Signals,
     ) -> Result<Attempt> {
-        let order = self.order(labels, goal)?;
+        let order = self.order(flags, labels, goal)?;
         let choose = async {
             let fleet = Fleet::open(flags, self.pool.as_deref()).await?;
             Ok((candidates::choose(&fleet, &order, self.request_id.is_some()).await?, fleet.is_spread))
@@ -88,7 +113,7 @@ impl Options {
         Ok(attempt)
     }
 
-    fn order(&self, labels: Vec<String>, goal: Goal) -> Result<Order> {
+    fn order(&self, flags: &Flags, labels: Vec<String>, goal: Goal) -> Result<Order> {
         let size = u32::try_from(labels.len()).unwrap_or(u32::MAX);
         ensure!(size <= MAX_REQUEST_SIZE, "a request may have {MAX_REQUEST_SIZE} nodes at most, not {size}; split it");
         let ask = Ask {
@@ -101,7 +126,12 @@ impl Options {
             ..Ask::default()
         };
         let deadline = self.timeout.filter(|timeout| timeout.0 > 0).map(|timeout| Instant::now() + timeout.into());
-        Ok(Order { labels, ask, goal, deadline })
+        let resources =
+            [("cpu", self.cpu), ("memory", self.memory)].into_iter().filter_map(|(name, it)| Some((name, it?)));
+        let changes = Changes { image: self.image.clone(), resources: resources.collect() };
+        // A job's other nodes are its services.
+        let changed_nodes = if flags.stamina == Stamina::Run { 1 } else { size };
+        Ok(Order { labels, ask, changes, changed_nodes, goal, deadline, pulse: Pulse::new(flags).into() })
     }
 }
 

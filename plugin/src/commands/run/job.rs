@@ -8,19 +8,18 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
-use tokio::{process::Command, time::timeout};
+use tokio::{process, time::timeout};
 
-use crate::access::{Shell, Stdin, credentials, entrance, ssh::exit_code, tunnel::Tunnel};
+use crate::access::{Command, Shell, Stdin, credentials, entrance, ssh::exit_code, tunnel::Tunnel};
 use crate::console;
 use crate::exit::{Exit, NOT_FOUND};
-use crate::nodes::{Handle, cache::write_private};
+use crate::nodes::{Handle, Vigil, cache::write_private};
 use crate::signals::{Signal, Signals};
 
 pub const NODE_VARIABLE: &str = "NODEPOOL_NODE_ID";
 /// How long a command may take to end after a signal. CI systems kill a cancelled job soon after.
 const GRACE: Duration = Duration::from_secs(10);
-/// Exec has no way to send a signal, so this finds the command and its children by a variable that they inherit. It
-/// needs no file, which a read-only node would refuse.
+/// Exec has no way to send a signal, so this finds the command and its children by a variable that they inherit.
 const SEND_SIGNAL: &str = r#"found=
 for process in /proc/[0-9]*; do
   if tr '\0' '\n' 2>/dev/null <"$process/environ" | grep -qx "$2=.*"; then found="$found ${process#/proc/}"; fi
@@ -29,8 +28,8 @@ done
 
 /// Where a command runs.
 pub enum Job {
-    There(Shell),
-    Here { folder: TempDir, _tunnel: Option<Tunnel> },
+    There(Box<Shell>),
+    Here { folder: TempDir, vigil: Vigil, _tunnel: Option<Tunnel> },
 }
 
 /// How a command ended.
@@ -41,11 +40,20 @@ pub struct Ending {
 
 impl Job {
     pub async fn on(handle: &mut Handle) -> Result<Self> {
-        let Some(api) = &entrance(&handle.node).api else { return Shell::open(handle, None).await.map(Self::There) };
+        let Some(api) = &entrance(&handle.node).api else {
+            return Ok(Self::There(Shell::open(handle, None).await?.into()));
+        };
         let (kubeconfig, tunnel) = credentials::local_kubeconfig(handle, api.port).await?;
         let folder = TempDir::with_prefix("nodepool-")?;
         write_private(&folder.path().join("kubeconfig"), &kubeconfig)?;
-        Ok(Self::Here { folder, _tunnel: tunnel })
+        Ok(Self::Here { folder, vigil: Vigil::over(handle), _tunnel: tunnel })
+    }
+
+    pub fn vigil(&self) -> &Vigil {
+        match self {
+            Self::There(shell) => shell.vigil(),
+            Self::Here { vigil, .. } => vigil,
+        }
     }
 
     pub fn shell(&self) -> Result<&Shell> {
@@ -57,59 +65,46 @@ impl Job {
         }
     }
 
-    pub async fn run(
-        &self,
-        command: &[String],
-        environment: &[(String, String)],
-        workdir: Option<&String>,
-        stdin: Stdin,
-        signals: &mut Signals,
-    ) -> Ending {
+    pub async fn run(&self, command: &Command, stdin: Stdin, signals: &mut Signals) -> Ending {
         match self {
             Self::There(shell) => {
-                let command = wrapped(command, environment, workdir);
-                let command = if stdin == Stdin::Piped { shell.tolerating_unread_input(command) } else { command };
                 let pass_on = async |signal: Signal| {
                     let number = (signal as u8).to_string();
                     shell.script(SEND_SIGNAL, &[&number, NODE_VARIABLE], None, &mut tokio::io::sink()).await
                 };
-                supervise(shell.attach(&command, stdin), pass_on, signals).await
+                supervise(Box::pin(shell.attach(command, stdin)), pass_on, signals).await
             }
-            Self::Here { folder, .. } => {
-                let mut local = Command::new(&command[0]);
+            Self::Here { folder, vigil, .. } => {
+                let Command { words, variables, secrets, folder: workdir } = command;
+                let mut local = process::Command::new(&words[0]);
                 local
-                    .args(&command[1..])
+                    .args(&words[1..])
                     .env("KUBECONFIG", folder.path().join("kubeconfig"))
                     .env_remove("NODEPOOL_CONTEXTS");
-                local.envs(environment.iter().cloned()).kill_on_drop(true);
-                local.current_dir(workdir.map_or(".", String::as_str));
-                match local.spawn() {
-                    Ok(mut child) => {
-                        let id = child.id();
-                        let wait = async { Ok(exit_code(child.wait().await?)) };
-                        supervise(wait, async |signal| signal_child(id, signal), signals).await
-                    }
-                    Err(error) => {
-                        let code = Err(Exit::new(NOT_FOUND, format!("cannot run {:?}: {error}", command[0])).into());
-                        Ending { code, was_signalled: false }
-                    }
+                local.envs(variables.iter().chain(secrets).cloned()).kill_on_drop(true);
+                local.current_dir(workdir.as_deref().unwrap_or("."));
+                if stdin == Stdin::Closed {
+                    local.stdin(std::process::Stdio::null());
                 }
+                let mut child = match local.spawn() {
+                    Ok(child) => child,
+                    Err(error) => {
+                        let code = Err(Exit::new(NOT_FOUND, format!("cannot run {:?}: {error}", words[0])).into());
+                        return Ending { code, was_signalled: false };
+                    }
+                };
+                let id = child.id();
+                let wait = async {
+                    let code = exit_code(child.wait().await?);
+                    if code != 0 {
+                        vigil.ensure_alive().await?;
+                    }
+                    Ok(code)
+                };
+                supervise(wait, async |signal| signal_child(id, signal), signals).await
             }
         }
     }
-}
-
-/// Variables go on the command and not on the pod, so that a warm node can serve.
-fn wrapped(command: &[String], environment: &[(String, String)], workdir: Option<&String>) -> Vec<String> {
-    let mut words = vec!["env".to_owned()];
-    words.extend(environment.iter().map(|(name, value)| format!("{name}={value}")));
-    // `env` would take a program whose name has `=` for one more variable.
-    if workdir.is_some() || command[0].contains('=') {
-        let script = r#"cd -- "$1" && shift && exec "$@""#;
-        words.extend(["sh", "-c", script, "sh", workdir.map_or(".", String::as_str)].map(String::from));
-    }
-    words.extend_from_slice(command);
-    words
 }
 
 /// The first signal is passed on, and the command gets a while to end. A second one ends the wait.

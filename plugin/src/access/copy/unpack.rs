@@ -1,114 +1,23 @@
-//! Files to and from a node, as tar streams. A node is not trusted: nothing it sends lands outside the destination.
+//! Writes out a tar stream from a node. A node is not trusted: nothing that it sends lands outside the destination.
 
 use std::{
     fs,
-    io::{self, Read, Write},
-    path::{Component, Path, PathBuf},
+    io::{self, Read},
+    path::{Component, Path},
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use tar::{Archive, Builder, Entry, EntryType};
-use tokio::{io::duplex, task::spawn_blocking};
-use tokio_util::io::SyncIoBridge;
+use tar::{Archive, Entry, EntryType};
 
-use super::Shell;
 use crate::console;
-use crate::exit::Exit;
 
-const PIPE: usize = 256 * 1024;
-const RECEIVE_FOLDER: &str = r#"mkdir -p -- "$1" && cd -- "$1" && exec tar -xof -"#;
-const RECEIVE_FILE: &str = r#"to=$1; case $to in */) to=$to$2;; *) [ ! -d "$to" ] || to=$to/$2;; esac
-mkdir -p -- "$(dirname -- "$to")" && cat >"$to" && { [ ! -f "$to" ] || chmod -- "$3" "$to"; }"#;
-const SEND: &str = r#"if [ -d "$1" ]; then cd -- "$1" && exec tar -cf - .
-elif [ -e "$1" ]; then cd -- "$(dirname -- "$1")" && exec tar -chf - "./$(basename -- "$1")"
-else echo "no such file or folder" >&2; exit 1; fi"#;
-
-/// A folder's contents go into `remote`. A file becomes `remote`, or goes into it if that is a folder.
-pub async fn upload(shell: &Shell, local: &Path, remote: &str) -> Result<()> {
-    let context = || format!("cannot copy {} to {remote}", local.display());
-    let metadata = fs::metadata(local).with_context(context)?;
-    if !metadata.is_dir() {
-        let mut file = tokio::fs::File::open(local).await.with_context(context)?;
-        let name = local.file_name().unwrap_or_default().to_string_lossy();
-        let arguments = [remote, &name, &format!("{:o}", mode(&metadata))];
-        return shell
-            .script(RECEIVE_FILE, &arguments, Some(&mut file), &mut tokio::io::sink())
-            .await
-            .with_context(context);
-    }
-    let (mut archive, writer) = duplex(PIPE);
-    let (folder, writer) = (local.to_owned(), SyncIoBridge::new(writer));
-    let packing = spawn_blocking(move || pack(&folder, writer));
-    let sent = shell.script(RECEIVE_FOLDER, &[remote], Some(&mut archive), &mut tokio::io::sink()).await;
-    drop(archive);
-    // A broken pipe only says that the node stopped reading, and `sent` says why.
-    let packed =
-        packing.await?.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) });
-    packed.map_err(anyhow::Error::from).and(sent).with_context(context)
-}
-
-/// The mirror of [`upload`].
-pub async fn download(shell: &Shell, remote: &str, local: &Path) -> Result<()> {
-    let (reader, mut archive) = duplex(PIPE);
-    let (reader, destination) = (SyncIoBridge::new(reader), local.to_owned());
-    let name = remote.rsplit('/').next().unwrap_or_default().to_owned();
-    let unpacking = spawn_blocking(move || unpack(reader, &destination, &name));
-    let received = shell.script(SEND, &[remote], None, &mut archive).await;
-    drop(archive);
-    let outcome = match (received, unpacking.await?) {
-        // Unpacking failed first, and closed the pipe.
-        (Err(closed), Err(cause))
-            if closed.downcast_ref::<Exit>().is_some_and(|it| it.code == crate::exit::CLOSED_PIPE) =>
-        {
-            Err(cause)
-        }
-        (received, unpacked) => received.and(unpacked),
-    };
-    outcome.with_context(|| format!("cannot copy {remote} to {}", local.display()))
-}
-
-#[cfg(unix)]
-fn mode(metadata: &fs::Metadata) -> u32 {
-    std::os::unix::fs::PermissionsExt::mode(&metadata.permissions()) & 0o777
-}
-
-#[cfg(not(unix))]
-fn mode(_: &fs::Metadata) -> u32 {
-    0o644
-}
-
-fn pack(folder: &Path, writer: impl Write) -> io::Result<()> {
-    let mut builder = Builder::new(io::BufWriter::with_capacity(PIPE, writer));
-    builder.follow_symlinks(false);
-    // BusyBox's tar cannot read sparse entries.
-    builder.sparse(false);
-    let mut folders = vec![PathBuf::new()];
-    while let Some(parent) = folders.pop() {
-        for entry in fs::read_dir(folder.join(&parent))? {
-            let entry = entry?;
-            let (name, kind) = (parent.join(entry.file_name()), entry.file_type()?);
-            if kind.is_dir() {
-                folders.push(name.clone());
-            } else if !kind.is_file() && !kind.is_symlink() {
-                console::warn(format!("skipping {}, which is not a file, a folder or a link", entry.path().display()));
-                continue;
-            }
-            let named = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", name.display()));
-            builder.append_path_with_name(entry.path(), &name).map_err(named)?;
-        }
-    }
-    builder.into_inner()?.flush()
-}
-
-/// An archive that opens with `./` is a folder; any other is one file, whose name is not the node's to choose.
-fn unpack(reader: impl Read, destination: &Path, file_name: &str) -> Result<()> {
+/// An archive that opens with a folder, or has no `file_name`, is a folder's contents. Any other is one file, whose name
+/// is not the node's to choose.
+pub fn unpack(reader: impl Read, destination: &Path, file_name: Option<&str>) -> Result<()> {
     let mut archive = Archive::new(reader);
     let mut entries = archive.entries()?;
     let mut first = entries.next().context("the node sent nothing")??;
-    if first.header().entry_type().is_dir() {
-        fs::create_dir_all(destination)?;
-        entries.try_for_each(|entry| unpack_entry(&mut entry?, destination))?;
-    } else {
+    if let Some(file_name) = file_name.filter(|_| !first.header().entry_type().is_dir()) {
         ensure!(first.header().entry_type().is_file(), "it is not a file or a folder");
         let into_folder = destination.is_dir() || destination.to_string_lossy().ends_with(std::path::is_separator);
         let path = if into_folder { destination.join(file_name) } else { destination.to_owned() };
@@ -128,6 +37,9 @@ fn unpack(reader: impl Read, destination: &Path, file_name: &str) -> Result<()> 
             first.unpack(staging.path().join("file"))?;
             fs::rename(staging.path().join("file"), path)?;
         }
+    } else {
+        fs::create_dir_all(destination)?;
+        std::iter::once(Ok(first)).chain(entries).try_for_each(|entry| unpack_entry(&mut entry?, destination))?;
     }
     io::copy(&mut archive.into_inner(), &mut io::sink())?;
     Ok(())
@@ -157,6 +69,11 @@ fn unpack_entry(entry: &mut Entry<impl Read>, root: &Path) -> Result<()> {
                 "the node sent {}, a link to outside the destination",
                 path.display()
             );
+            // A relative link means something else in another folder, and one that was skipped is not there at all.
+            if !fs::symlink_metadata(root.join(&original)).is_ok_and(|it| it.is_file()) {
+                console::warn(format!("skipping {}, a second name for something that is not a file", path.display()));
+                return Ok(());
+            }
             let _ = fs::remove_file(root.join(&path));
             entry.unpack_in(root)?;
         }
@@ -182,7 +99,7 @@ fn stays_inside(target: &Path, depth: usize) -> bool {
 #[cfg(test)]
 #[cfg(unix)]
 mod tests {
-    use tar::Header;
+    use tar::{Builder, Header};
 
     use super::*;
 
@@ -217,7 +134,7 @@ mod tests {
             ((EntryType::Directory, "old/folder/", ""), "through a link"),
             ((EntryType::Link, "hard", "../out/file"), "link to outside"),
         ] {
-            let error = unpack(&archive(&[entry])[..], &destination, "").unwrap_err().to_string();
+            let error = unpack(&archive(&[entry])[..], &destination, None).unwrap_err().to_string();
             assert!(error.contains(cause), "{entry:?}: {error}");
         }
         assert_eq!(fs::read_dir(&outside).unwrap().count(), 0);
@@ -231,16 +148,25 @@ mod tests {
         std::os::unix::fs::symlink(&file, &link).unwrap();
         // Without its first block, the folder's, the archive is one file.
         let one_file = &archive(&[(EntryType::Regular, "link", "")])[512..];
-        assert!(unpack(one_file, home.path(), "link").unwrap_err().to_string().contains("is a link"));
-        unpack(one_file, &link, "link").unwrap();
+        assert!(unpack(one_file, home.path(), Some("link")).unwrap_err().to_string().contains("is a link"));
+        unpack(one_file, &link, Some("link")).unwrap();
         assert!(link.is_symlink() && fs::read(file).unwrap().is_empty());
+    }
+
+    #[test]
+    fn a_hard_link_to_a_symbolic_link_is_skipped() {
+        let destination = tempfile::tempdir().unwrap();
+        let entries = [(EntryType::Symlink, "a/link", "../b"), (EntryType::Link, "moved", "a/link")];
+        unpack(&archive(&entries)[..], destination.path(), None).unwrap();
+        assert_eq!(["a/link", "moved"].map(|name| destination.path().join(name).is_symlink()), [true, false]);
     }
 
     #[test]
     fn only_links_that_stay_inside_are_kept() {
         let destination = tempfile::tempdir().unwrap();
         let links = [("a/good", "../b"), ("a/up", "../../b"), ("root", "/etc"), ("a/round", "good/../..")];
-        unpack(&archive(&links.map(|(name, to)| (EntryType::Symlink, name, to)))[..], destination.path(), "").unwrap();
+        unpack(&archive(&links.map(|(name, to)| (EntryType::Symlink, name, to)))[..], destination.path(), None)
+            .unwrap();
         assert_eq!(links.map(|(name, _)| destination.path().join(name).is_symlink()), [true, false, false, false]);
     }
 }

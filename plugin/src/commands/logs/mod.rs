@@ -1,8 +1,10 @@
+mod follow;
+
 use anyhow::{Context, Result};
 use http_body_util::BodyExt;
 use nodepool::values::Span;
 
-use crate::access::{Shell, Stdin, entrance, tunnel};
+use crate::access::{Command, Shell, Stdin, entrance, tunnel};
 use crate::cluster::{Flags, Url};
 use crate::console;
 use crate::exit::Exit;
@@ -17,7 +19,7 @@ use crate::signals::Signals;
 pub struct Args {
     #[command(flatten)]
     target: Target,
-    /// Go on to print new lines
+    /// Go on to print new lines, also after a broken connection
     #[arg(short, long)]
     follow: bool,
     /// Only the last lines; -1 is all
@@ -46,10 +48,14 @@ impl Args {
 
     async fn stream(&self, handle: &Handle, url: Url) -> Result<()> {
         handle.ensure_started()?;
-        let url = url.with("follow", self.follow).with("timestamps", self.timestamps);
-        let url = self.tail.into_iter().fold(url, |url, lines| url.with("tailLines", lines));
-        let url = self.since.into_iter().fold(url, |url, since| url.with("sinceSeconds", since.0));
-        let mut body = handle.cluster().stream(&url).await.map_err(tunnel::refusal)?;
+        let part = self.tail.into_iter().fold(url.clone(), |url, lines| url.with("tailLines", lines));
+        let part = self.since.into_iter().fold(part, |url, since| url.with("sinceSeconds", since.0));
+        if self.follow {
+            let is_whole = self.tail.is_none() && self.since.is_none();
+            return follow::print(handle, &url, part, is_whole, self.timestamps).await;
+        }
+        let mut body =
+            handle.cluster().stream(&part.with("timestamps", self.timestamps)).await.map_err(tunnel::refusal)?;
         while let Some(frame) = body.frame().await {
             frame.context("the log broke off")?.data_ref().map_or(Ok(()), console::print)?;
         }
@@ -62,6 +68,6 @@ impl Args {
         command.extend(self.since.map(|since| format!("--since=-{}s", since.0)));
         command.extend(self.follow.then(|| "--follow".into()));
         let shell = Shell::open(handle, self.target.member.as_deref()).await?;
-        Exit::quietly(shell.in_container(self.container)?.attach(&command, Stdin::Closed).await?)
+        Exit::quietly(shell.in_container(self.container)?.attach(&Command::of(command), Stdin::Closed).await?)
     }
 }
