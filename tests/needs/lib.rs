@@ -8,13 +8,15 @@ use std::env;
 use proc_macro::{Delimiter, Group, TokenStream, TokenTree};
 
 /// The words that `tests/lab/lib/needs.sh` can print.
-const NEEDS: [&str; 10] = [
+const NEEDS: [&str; 12] = [
     "containers",
     "guests",
     "neighbours",
     "kubevirt_schemas",
     "ansible",
     "chromium",
+    "faketime",
+    "rsync",
     "kubernetes_1_31",
     "kubernetes_1_32",
     "kubernetes_1_33",

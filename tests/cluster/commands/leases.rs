@@ -23,6 +23,18 @@ fn a_lease_grows_up_to_the_pools_limit_and_never_shrinks() {
     alice.nodepool(format!("extend {id} --by 1m")).fails("3h");
 }
 
+#[needs(faketime)]
+#[test]
+fn a_lease_goes_by_the_servers_clock() {
+    let lab = Lab::shared();
+    let pool = small_pool(&lab, 1);
+    let alice = pool.user("alice");
+    let id = alice.request("small --ttl 10m");
+    alice.nodepool(format!("extend {id} --ttl 30m")).in_script(r#"DONT_FAKE_MONOTONIC=1 faketime -f +2h "$@""#).ok();
+    let end: Timestamp = alice.node(&id).unwrap()["expires"].as_str().unwrap().parse().unwrap();
+    assert!((25..=30).contains(&end.duration_since(Timestamp::now()).as_mins()), "{end}");
+}
+
 #[test]
 fn release_takes_ids_tags_or_all_of_ones_own_and_may_be_repeated() {
     let lab = Lab::shared();

@@ -1,9 +1,12 @@
 //! The plugin's commands, as users type them.
 
+mod builds;
+mod causes;
 mod checking;
 mod connection;
 mod contexts;
 mod credentials;
+mod durable;
 mod jobs;
 mod kubeconfig;
 mod leases;
@@ -19,12 +22,18 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::harness::{Actor, Lab, TestPool, eventually, pod_label};
+use crate::harness::{Actor, Lab, Neighbour, TestPool, eventually, pod_label};
 
 /// A pool with the one label `small`, and room for this many nodes.
 #[track_caller]
 fn small_pool(lab: &Lab, nodes: u32) -> TestPool {
     lab.pool(json!({"limits": {"nodes": nodes}, "labels": [pod_label("small")]}))
+}
+
+/// A pool of these labels, for tests that start many pods at once. Sidecars would make five containers of each.
+#[track_caller]
+fn lean_pool(lab: &Lab, labels: &Value) -> TestPool {
+    lab.pool_beside(Neighbour::WITHOUT_INJECTORS, json!({"labels": labels}))
 }
 
 /// A server on loopback that closes every connection.

@@ -6,7 +6,7 @@ use nodepool::{json::Json, keys};
 use serde_json::json;
 
 use super::{GUEST, await_nothing_left, own_vm, vm_label};
-use crate::harness::{Call, Lab, Neighbour, eventually, pod_label, unique, wait_for};
+use crate::harness::{Call, Lab, Link, Neighbour, Relay, eventually, pod_label, unique, wait_for};
 
 #[needs(guests)]
 #[test]
@@ -28,6 +28,15 @@ fn a_vm_serves_its_holder_alone_and_leaves_nothing() {
     alice.nodepool(format!("cp in {id}:/tmp/parcel")).dir(&folder).ok();
     alice.nodepool(format!("cp {id}:/tmp/parcel out")).dir(&folder).ok();
     assert_eq!(fs::read_to_string(folder.path().join("out")).unwrap(), "there and back");
+    let relay = Relay::new(Link::Good);
+    let mut job = relay
+        .nodepool(&alice, format!("exec -i {id} -- sh -c 'cat; sleep 1; seq 200000; exit 3'"))
+        .stdin("started\n")
+        .start();
+    job.await_output("started");
+    relay.spell(Link::Down, 2.0);
+    let outcome = job.finish().fails("reconnected");
+    assert_eq!((outcome.code, outcome.stdout.lines().count()), (Some(3), 200_001));
     let forward = &mut alice.nodepool(format!("port-forward {id} :22")).start();
     forward.await_output("127.0.0.1:");
     let output = forward.stdout() + &forward.stderr();

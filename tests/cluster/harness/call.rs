@@ -76,6 +76,21 @@ impl Call {
         self
     }
 
+    /// The call as `"$@"` of a script for bash, in which a pipeline fails if any part does.
+    pub fn in_script(self, script: &str) -> Self {
+        let mut command = Command::new("bash");
+        command
+            .args(["-o", "pipefail", "-c", script, "bash"])
+            .arg(self.command.get_program())
+            .args(self.command.get_args());
+        Self { command, ..self }
+    }
+
+    /// The process, for a test that needs to choose its streams.
+    pub fn into_command(self) -> Command {
+        self.command
+    }
+
     /// For what may take longer than [`PATIENCE`].
     pub fn within(mut self, patience: Duration) -> Self {
         self.patience = patience;

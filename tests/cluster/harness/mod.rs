@@ -17,6 +17,7 @@ mod call;
 mod lab;
 mod neighbours;
 mod pool;
+mod relay;
 
 use std::{
     thread,
@@ -29,6 +30,7 @@ pub use call::{Call, Outcome, Running};
 pub use lab::{Applied, Lab};
 pub use neighbours::Neighbour;
 pub use pool::{IMAGE, TestPool, container, pod_label};
+pub use relay::{Link, Relay};
 
 /// How long anything may take on a small, busy machine. Nothing that passes waits this long.
 pub const PATIENCE: Duration = Duration::from_mins(3);
