@@ -13,7 +13,7 @@ MET = $(if $(wildcard ../shared/data),::shared_data_) $(if $(shell command -v ku
 # The oldest Kubernetes that nodepool claims to run on.
 OLDEST := 1.30.3
 
-.PHONY: build demo stop test test-offline test-cluster test-faults test-oldest test-guests bench chaos fuzz lint generate dist
+.PHONY: build demo stop test test-offline test-cluster test-faults test-oldest test-guests test-links bench chaos fuzz lint generate dist
 
 build:
 	cargo build --locked --release
@@ -44,8 +44,11 @@ test-oldest:
 test-guests:
 	$(TEST_LAB) --guests -- $(CLUSTER_TESTS) --ignored --test-threads=1 guests::
 
+test-links:
+	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone -- python3 -m links
+
 bench:
-	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone -- python3 -m bench nodes
+	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone -- python3 -m bench nodes jobs
 	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone --light -- python3 -m bench reviews creates handovers
 	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone --light -- python3 -m bench scale
 
