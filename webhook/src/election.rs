@@ -1,9 +1,6 @@
 //! Chooses the keeper with a Lease, by compare-and-swap. Time is measured on this replica's own clock alone.
 
-use std::{
-    pin::pin,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use jiff::Timestamp;
@@ -67,7 +64,8 @@ fn spec(lease: &mut Lease) -> &mut LeaseSpec {
 
 /// Returns the Lease, and when the write that won it began.
 async fn campaign(replica: &Replica, identity: &str) -> (Lease, Instant) {
-    let mut changes = pin!(replica.api.changes(&ApiResource::erase::<Lease>(&()), &replica.options.namespace, NAME));
+    let mut changes =
+        Box::pin(replica.api.changes(&ApiResource::erase::<Lease>(&()), &replica.options.namespace, NAME));
     let mut last_change = (None, Instant::now());
     loop {
         match try_to_take(replica, identity, &mut last_change).await {

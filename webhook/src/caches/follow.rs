@@ -93,9 +93,9 @@ impl Follower<'_> {
         let proof = async {
             sleep(PROOF).await;
             *self.feed.broken_since.write() = None;
-            std::future::pending().await
+            std::future::pending::<()>().await;
         };
-        tokio::select! { outcome = events => outcome?, never = proof => never }
+        tokio::select! { outcome = events => outcome?, () = proof => {} }
         if began.elapsed() < PROOF { Err(Error::Unknown("the server ended it at once".into())) } else { Ok(()) }
     }
 
@@ -106,21 +106,23 @@ impl Follower<'_> {
         Ok(ours.zip(theirs).is_none_or(|(ours, theirs)| ours > theirs))
     }
 
-    /// Brings the index up to date with one object. Returns its key, unless it is nothing to us.
+    /// Brings the index up to date with one object. Returns its key, if the index is to keep it.
     fn take(&self, Heading { namespace, name, .. }: Heading, change: &Change) -> Option<Key> {
         let (source, key, mut kept) = (self.feed.source, (namespace, name), true);
         if !source.matters_in(&self.caches.index.read(), &key.0) {
             return None;
         }
-        match change {
-            Change::Gone => self.caches.edit(|index| source.remove(index, &key)),
-            Change::Put(json) => match raw::stored(json) {
-                Some(object) => self.caches.edit(|index| {
-                    kept = source.apply(index, &object);
-                    kept
-                }),
-                None => warn!(?source, namespace = key.0, name = key.1, "cannot be read"),
-            },
+        let Change::Put(json) = change else {
+            self.caches.edit(|index| source.remove(index, &key));
+            return None;
+        };
+        if let Some(object) = raw::stored(json) {
+            self.caches.edit(|index| {
+                kept = source.apply(index, &object);
+                kept
+            });
+        } else {
+            warn!(?source, namespace = key.0, name = key.1, "cannot be read");
         }
         kept.then_some(key)
     }
