@@ -46,7 +46,7 @@ impl Machine {
             vigil: Vigil::over(handle),
             had_failed: handle.node.failure_message().is_some(),
             patience: handle.cluster().flags().patience(true),
-            outage: Outage::of(format!("the connection to {}", handle.node.id)),
+            outage: Outage::of(&handle.node.id),
         }
     }
 

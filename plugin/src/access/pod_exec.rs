@@ -5,7 +5,7 @@
 
 use std::{future::pending, io, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use crossterm::terminal;
 use nodepool::raw::Json;
 use serde_json::{Value, json};
@@ -29,8 +29,6 @@ const RESIZE: u8 = 4;
 const CLOSE: u8 = 255;
 /// Asking for the terminal's size works on every system, which waiting for SIGWINCH does not.
 const RESIZE_CHECK: Duration = Duration::from_millis(200);
-
-const BROKEN: &str = "the connection to the node broke before the command ended";
 
 /// A pod's container; with no name, its only one.
 pub struct Container {
@@ -57,7 +55,7 @@ impl Container {
 
         let Streams { stdin, stdout, stderr } = streams;
         let receive = async {
-            while let Received::Data(bytes) = socket.receive().await.context(BROKEN)? {
+            while let Received::Data(bytes) = socket.receive().await? {
                 match bytes.split_first() {
                     Some((_, [])) | None => {}
                     Some((&STDOUT, data)) => stdout.write_all(data).await.map_err(console::write_failure)?,
@@ -66,7 +64,7 @@ impl Container {
                     Some(_) => {}
                 }
             }
-            bail!(BROKEN)
+            bail!("the connection to the node ended before the command did")
         };
         exchange(send(&socket, stdin, tty), receive).await
     }

@@ -156,6 +156,11 @@ impl Cluster {
         self.call(Method::GET, url, "application/json", None).await
     }
 
+    /// One try, whatever the command's patience.
+    pub async fn get_once(&self, url: &Url) -> Answer {
+        Box::pin(self.call_once(&Method::GET, url, "application/json", None)).await
+    }
+
     /// The object, or `None` if there is none.
     pub async fn get_if_any(&self, url: &Url) -> Answer<Option<Value>> {
         self.get(url).await.map(Some).or_else(|error| if error.is_not_found() { Ok(None) } else { Err(error) })
@@ -209,15 +214,14 @@ impl Cluster {
     }
 
     async fn call(&self, method: Method, url: &Url, content_type: &str, body: Option<&Value>) -> Answer {
-        let body = body.map(Value::to_string).unwrap_or_default();
-        let exchange = || async {
-            let request = Request::builder().method(&method).uri(url.to_string());
-            let response = self.send(request.header(header::CONTENT_TYPE, content_type), body.clone().into()).await?;
-            let bytes = self.in_time(response.into_body().collect()).await?.to_bytes();
-            serde_json::from_slice(&bytes)
-                .map_err(|_| self.unreachable(&std::io::Error::other("the answer is not JSON")))
-        };
-        self.persist(exchange).await
+        self.persist(|| self.call_once(&method, url, content_type, body)).await
+    }
+
+    async fn call_once(&self, method: &Method, url: &Url, content_type: &str, body: Option<&Value>) -> Answer {
+        let request = Request::builder().method(method).uri(url.to_string()).header(header::CONTENT_TYPE, content_type);
+        let response = self.send(request, body.map(Value::to_string).unwrap_or_default().into_bytes()).await?;
+        let bytes = self.in_time(response.into_body().collect()).await?.to_bytes();
+        serde_json::from_slice(&bytes).map_err(|_| self.unreachable(&std::io::Error::other("the answer is not JSON")))
     }
 
     /// Tries for as long as the command's patience lasts. Every call that such a command makes may be repeated.

@@ -35,7 +35,10 @@ impl Outage {
             return false;
         }
         let since = *self.since().get_or_insert_with(|| {
-            console::note(format!("lost {}, and trying again for up to {patience}: {cause:#}", self.what));
+            console::note(format!(
+                "lost the connection to {}; trying again for up to {patience} ({cause:#})",
+                self.what
+            ));
             Instant::now()
         });
         if tried >= since + patience.into() {

@@ -129,6 +129,7 @@ impl Socket {
                 None | Some(Err(tungstenite::Error::Protocol(ProtocolError::ResetWithoutClosingHandshake))) => {
                     return Ok(Received::Dropped);
                 }
+                Some(Err(tungstenite::Error::Io(error))) => return Err(error),
                 Some(Err(error)) => return Err(io::Error::other(error)),
             }
         }

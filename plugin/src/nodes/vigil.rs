@@ -100,7 +100,7 @@ impl Vigil {
     /// The node now, or the last of it. `None` if the API server does not say.
     async fn look(&self) -> Option<Sighting> {
         let known = self.last_seen();
-        let is_gone = match known.cluster().get(&known.url()).await {
+        let is_gone = match known.cluster().get_once(&known.url()).await {
             Ok(object) if object.uid() == known.node.uid => {
                 return Some(Sighting { handle: known.source.handle(object), is_gone: false });
             }
