@@ -35,11 +35,6 @@ pub fn write_failure(error: io::Error) -> anyhow::Error {
     }
 }
 
-/// Tells of a failed read of stdin.
-pub fn read_failure(error: &io::Error) {
-    warn(format!("stdin ends here, since it cannot be read: {error}"));
-}
-
 pub fn note(text: impl Display) {
     to_stderr("", Color::Reset, &text);
 }

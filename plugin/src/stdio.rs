@@ -3,7 +3,7 @@
 use std::{
     io::{self, BufReader, Read, Write},
     pin::Pin,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
 use tokio::{
@@ -79,27 +79,28 @@ pub fn to_thread<T: Send + 'static>(
 }
 
 /// Stdin. Nothing is read before it is asked for, since a terminal must first be made raw.
+#[derive(Default)]
 pub struct Input {
-    complain: fn(&io::Error),
-    pipe: Option<DuplexStream>,
-}
-
-/// A read that fails ends it, after `complain` has been told.
-pub fn input(complain: fn(&io::Error)) -> Input {
-    Input { complain, pipe: None }
+    reading: Option<(DuplexStream, JoinHandle<io::Result<u64>>)>,
+    has_given: bool,
+    has_ended: bool,
 }
 
 impl AsyncRead for Input {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
-        let complain = self.complain;
-        let copy = move |mut pipe: SyncIoBridge<DuplexStream>| match io::copy(
-            &mut BufReader::with_capacity(PIPE, Blocking(io::stdin())),
-            &mut pipe,
-        ) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => complain(&error),
-            _ => {}
-        };
-        Pin::new(self.pipe.get_or_insert_with(|| from_thread(copy).0)).poll_read(context, buffer)
+        let Self { reading, has_given, has_ended } = &mut *self;
+        let copy =
+            |mut pipe: SyncIoBridge<_>| io::copy(&mut BufReader::with_capacity(PIPE, Blocking(io::stdin())), &mut pipe);
+        let ((pipe, copying), before) = (reading.get_or_insert_with(|| from_thread(copy)), buffer.filled().len());
+        ready!(Pin::new(pipe).poll_read(context, buffer))?;
+        if buffer.filled().len() > before || *has_ended {
+            *has_given = true;
+            return Poll::Ready(Ok(()));
+        }
+        let copied = ready!(Pin::new(copying).poll(context));
+        *has_ended = true;
+        // A stdin that cannot be read at all, as some services have, is an empty one.
+        Poll::Ready(copied?.map(drop).or_else(|error| if *has_given { Err(error) } else { Ok(()) }))
     }
 }
 

@@ -10,7 +10,7 @@ mod shell;
 pub mod ssh;
 pub mod tunnel;
 
-pub use job::{Command, is_shell_name};
+pub use job::{Command, is_exportable, unless_stopped};
 pub use kinds::{Login, entrance, members};
 pub use shell::{Failed, Shell, Stdin};
 

@@ -94,7 +94,7 @@ impl Shell {
             let words = ssh::quoted(&self.as_words(command).await?)?;
             return self.confirmed(session.interact(&["-t".into()], &[words]).await).await;
         }
-        let mut input = (stdin != Stdin::Closed).then(|| stdio::input(console::read_failure));
+        let mut input = (stdin != Stdin::Closed).then(stdio::Input::default);
         let work = stdio::with_output(async |stdout, stderr| {
             let streams = Streams { stdin: input.as_mut().map(|input| input as _), stdout, stderr };
             match &self.machine.route {
@@ -127,10 +127,13 @@ impl Shell {
         let id = self.vigil().last_seen().node.id;
         if !self.is_plain.get() {
             match Box::pin(job::run(&self.machine, command, &mut streams, flow)).await? {
-                Ending::Exited { code, ran_out_of_memory } => {
+                Ending::Exited { code, ran_out_of_memory, left_running } => {
                     let code = self.confirmed(Ok(code)).await?;
                     if ran_out_of_memory {
                         console::warn(self.vigil().last_seen().out_of_memory());
+                    }
+                    if left_running {
+                        console::note("the command left something running, whose further output is not shown");
                     }
                     return Ok(code);
                 }

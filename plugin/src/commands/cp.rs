@@ -3,12 +3,11 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 
 use crate::access::{
-    Shell,
+    self, Shell,
     copy::{self, Download, Filter},
 };
 use crate::cluster::Flags;
 use crate::nodes::find;
-use crate::signals::Signals;
 
 /// Copy a file, or a folder's contents, to or from a node
 ///
@@ -57,6 +56,6 @@ impl Args {
                 ),
             }
         };
-        Signals::catch()?.unless_stopped(work).await
+        access::unless_stopped(work).await
     }
 }

@@ -2,11 +2,10 @@ use std::io::IsTerminal;
 
 use anyhow::Result;
 
-use crate::access::{Command, Shell, Stdin};
+use crate::access::{self, Command, Shell, Stdin};
 use crate::cluster::Flags;
 use crate::exit::Exit;
 use crate::nodes::{Target, find};
-use crate::signals::Signals;
 
 /// Run a command on a node, and exit with its code
 ///
@@ -55,6 +54,6 @@ impl Args {
                 .attach(&Command::of(self.command), Stdin::from_flags(self.stdin, self.tty))
                 .await
         };
-        Exit::quietly(Signals::catch()?.unless_stopped(work).await?)
+        Exit::quietly(access::unless_stopped(work).await?)
     }
 }

@@ -3,11 +3,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::access::{Shell, members};
+use crate::access::{self, Shell, members};
 use crate::cluster::Flags;
 use crate::console;
 use crate::nodes::{CONCURRENCY, Handle, find};
-use crate::signals::Signals;
 
 const IMPORT: &str = "exec sudo -n ctr -n k8s.io images import -";
 
@@ -33,7 +32,7 @@ impl Args {
         let members = members(&handle.node).with_context(|| format!("{} is a {name}, not a cluster", self.id))?;
         ensure!(!members.is_empty(), "{} has no members yet; see `kubectl nodepool describe`", self.id);
         let loads = stream::iter(members).map(|member| self.load(&handle, &member.name)).buffer_unordered(CONCURRENCY);
-        Signals::catch()?.unless_stopped(loads.try_collect()).await
+        access::unless_stopped(loads.try_collect()).await
     }
 
     async fn load(&self, handle: &Handle, member: &str) -> Result<()> {

@@ -43,7 +43,7 @@ impl Args {
         let port = |remote| Port::of(&handle, self.target.member.as_deref(), remote);
         if self.stdio {
             let [(_, remote)] = self.ports[..] else { bail!("--stdio carries one connection; give one port") };
-            let (port, input) = (port(remote)?, stdio::input(console::read_failure));
+            let (port, input) = (port(remote)?, stdio::Input::default());
             return stdio::with_output(async |output, _| port.carry(input, output).await)
                 .await
                 .map_err(console::write_failure)?;

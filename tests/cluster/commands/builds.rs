@@ -66,13 +66,13 @@ fn a_job_takes_and_gives_only_the_files_that_are_asked_for() {
     {
         write(home.path().join("repo").join(name), text);
     }
-    let script = "find . -type f | sort; mkdir -p r/deep; touch 'r/a b.xml' r/deep/c.xml r/d.txt; \
+    let script = "find . -type f | sort; mkdir -p r/deep bin; touch bin/own 'r/a b.xml' r/deep/c.xml r/d.txt; \
                   seq 500000 >grows; (while usleep 1000; do echo y; done >>grows &) 2>/dev/null";
-    let copies =
-        "--copy-out 'r/**/*.xml:reports' --copy-out grows:. --copy-out-optional none:x --copy-out-optional '*.none:x'";
+    let copies = "--copy-out 'r/**/*.xml:reports' --copy-out grows:. --copy-out 'bin/*:programs' --copy-out-optional none:x --copy-out-optional '*.none:x'";
     let job = ci.nodepool(format!("run small --gitignore --exclude *.tmp --copy-in repo:/src {copies} -- sh -c"));
     assert_eq!(job.arg(script).dir(&home).ok(), "./.gitignore\n./a/b.rs");
     let files = |folder: &str| Call::new("find -type f").in_script(r#""$@" | sort"#).dir(home.path().join(folder)).ok();
+    assert_eq!(files("programs"), "./own");
     assert_eq!(files("reports"), "./a b.xml\n./deep/c.xml");
     assert!(
         fs::read_to_string(home.path().join("grows")).unwrap().contains("\n500000\n")

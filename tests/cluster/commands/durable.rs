@@ -232,6 +232,10 @@ fn a_read_only_node_keeps_jobs_and_one_with_no_shell_is_still_entered() {
     let outcome =
         ci.nodepool(format!("exec -i {sealed} -- sh -c 'id -u; cat; ls -A /dev/shm'")).stdin("input\n").outcome();
     assert!(outcome.stdout.starts_with("4321\ninput\n.nodepool-job-") && outcome.stderr.is_empty(), "{outcome:?}");
+    let mut reading = ci.nodepool(format!("exec {sealed} -- sh -c 'while echo here; do sleep 0.2; done'")).start();
+    reading.await_output("here");
+    reading.signal("TERM");
+    assert_eq!(reading.finish().code, Some(143));
     eventually("earlier jobs are gone", || {
         ci.nodepool(format!("exec {sealed} -- ls -A /dev/shm")).ok().lines().count() == 1
     });

@@ -35,8 +35,8 @@ elif [ -e "$1" ]; then cd -- "$(dirname -- "$1")" && pack -chf - "./$(basename -
 else exit 44; fi"#;
 const SEND_THESE: &str = r#"cd -- "$1" && shift && pack -cf - "$@""#;
 /// The folders, an empty name, and all else.
-const LIST: &str = r#"[ -d "$1" ] || exit 44; cd -- "$1" || exit; command -v find >/dev/null || exec find
-find . $2 -type d -print0; printf '\0'; find . $2 ! -type d -print0; true"#;
+const LIST: &str = r#"[ -d "$1" ] || exit 44; cd -- "$1" || exit
+find . $2 -type d -print0 && printf '\0' && find . $2 ! -type d -print0"#;
 // How those scripts exit.
 const MISSING: u8 = 44;
 const IS_FOLDER: u8 = 45;
@@ -75,7 +75,7 @@ pub struct Download<'a> {
     pub remote: &'a str,
     pub local: &'a Path,
     pub filter: &'a Filter,
-    /// Where a relative path is sought, if it is not in the folder that the node's commands start in.
+    /// Where a relative pattern is matched, and a path sought if it is not in the folder that the node's commands start in.
     pub workdir: Option<&'a str>,
     /// Whether it is no error that there is nothing to copy.
     pub is_optional: bool,
@@ -85,29 +85,35 @@ impl Download<'_> {
     pub async fn run(&self) -> Result<()> {
         let bar = console::bar(self.remote, || None);
         let find = async {
-            for base in std::iter::once("").chain(self.workdir.filter(|_| !self.remote.starts_with('/'))) {
-                if self.from(base, &bar).await? {
+            let workdir = self.workdir.filter(|_| !self.remote.starts_with('/'));
+            for base in std::iter::once("").chain(workdir) {
+                if self.by_name(base, &bar).await? {
                     return Ok(());
                 }
             }
-            ensure!(self.is_optional, "no such file or folder");
+            let is_found = match Pattern::of(self.remote)? {
+                Some(pattern) => self.by_listing(workdir.unwrap_or_default(), Some(pattern), &bar).await?,
+                None => false,
+            };
+            ensure!(is_found || self.is_optional, "no such file or folder");
             Ok(())
         };
-        find.await.with_context(|| format!("cannot copy {} to {}", self.remote, self.local.display()))
+        Box::pin(find).await.with_context(|| format!("cannot copy {} to {}", self.remote, self.local.display()))
     }
 
-    /// False if it is not in the folder `base`.
-    async fn from(&self, base: &str, bar: &ProgressBar) -> Result<bool> {
+    /// False if nothing in the folder `base` has the name.
+    async fn by_name(&self, base: &str, bar: &ProgressBar) -> Result<bool> {
         let (name, no_folder) =
             (self.remote.rsplit('/').next(), if self.filter.exclude.is_empty() { "" } else { "true" });
-        let pattern = match self.receive(SEND, &[base, self.remote, no_folder], name, bar).await {
-            Err(error) if exits_with(&error, IS_FOLDER) => None,
-            Err(error) if exits_with(&error, MISSING) => match Pattern::of(self.remote)? {
-                None => return Ok(false),
-                pattern => pattern,
-            },
-            outcome => return outcome.map(|()| true),
-        };
+        match self.receive(SEND, &[base, self.remote, no_folder], name, bar).await {
+            Err(error) if exits_with(&error, IS_FOLDER) => self.by_listing(base, None, bar).await,
+            Err(error) if exits_with(&error, MISSING) => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
+    }
+
+    /// Copies a part of a folder. False if a pattern matches nothing.
+    async fn by_listing(&self, base: &str, pattern: Option<Pattern<'_>>, bar: &ProgressBar) -> Result<bool> {
         let root = pattern.as_ref().map_or(self.remote, |it| it.root);
         let depth = pattern.as_ref().and_then(|it| it.depth).filter(|_| self.filter.exclude.is_empty());
         let (depth, mut listing) = (depth.map(|it| format!("-maxdepth {it}")).unwrap_or_default(), Vec::new());

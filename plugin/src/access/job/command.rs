@@ -1,7 +1,5 @@
 //! A command with its variables and folder, and the same as text for a shell.
 
-use std::fmt::Write;
-
 /// What to run on a node.
 #[derive(Clone, Default)]
 pub struct Command {
@@ -15,14 +13,20 @@ pub struct Command {
 /// Gives a shell the line break that [`quoted`] needs.
 pub const LINE_BREAK: &str = "np_nl='\n'";
 
-/// Whether a shell can export a variable of this name.
-pub fn is_shell_name(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+/// Whether every shell can export a variable of this name.
+pub fn is_exportable(name: &str) -> bool {
+    const RESERVED: [&str; 7] = ["BASHOPTS", "BASH_VERSINFO", "EUID", "OPTIND", "PPID", "SHELLOPTS", "UID"];
+    let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    is_word && name.starts_with(|c: char| !c.is_ascii_digit()) && !RESERVED.contains(&name)
 }
 
 /// `text` as one word, on one line.
 pub fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''").replace('\n', r#"'"$np_nl"'"#))
+}
+
+fn pairs(variables: &[(String, String)]) -> Vec<String> {
+    variables.iter().map(|(name, value)| format!("{name}={value}")).collect()
 }
 
 impl Command {
@@ -36,27 +40,26 @@ impl Command {
         Self::of(["sh", "-c", script, "sh"].iter().chain(arguments).copied())
     }
 
-    /// One line that defines the shell function `np_command`, which becomes the command.
+    /// One line that defines the shell function `np_command`, which becomes the command. Its arguments are more variables.
     pub fn definition(&self, has_stdin: bool) -> String {
-        let mut line = String::from("np_command() { ");
-        if let Some(folder) = &self.folder {
-            let _ = write!(line, "cd -- {} || exit; ", quoted(folder));
-        }
-        let mut odd = Vec::new();
-        for (name, value) in self.variables.iter().chain(&self.secrets) {
-            let pair = format!("{name}={value}");
-            if is_shell_name(name) { _ = write!(line, "export {}; ", quoted(&pair)) } else { odd.push(pair) }
-        }
-        let env = (!odd.is_empty()).then(|| "env".to_owned());
-        let words: Vec<_> = env.iter().chain(&odd).chain(&self.words).map(|word| quoted(word)).collect();
-        format!("{line}exec {}{}; }}\n", words.join(" "), if has_stdin { "" } else { " </dev/null" })
+        let words = |words: &[String]| words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ");
+        let enter = self.folder.iter().map(|folder| format!("cd -- {} || exit;", quoted(folder)));
+        let exports = pairs(&self.secrets).into_iter().map(|pair| format!("export {};", quoted(&pair)));
+        // `env` would take a program whose name has `=` for one more variable.
+        let shell = if self.words[0].contains('=') { r#"sh -c 'exec "$@"' sh"# } else { "" };
+        format!(
+            "np_command() {{ {} set -- \"$@\" {}; exec ${{1:+env}} \"$@\" {shell} {} {}; }}\n",
+            enter.chain(exports).collect::<String>(),
+            words(&pairs(&self.variables)),
+            words(&self.words),
+            if has_stdin { "" } else { "</dev/null" }
+        )
     }
 
     /// The command as words alone, without its secrets.
     pub fn in_the_open(&self) -> Vec<String> {
         let mut words = Vec::from_iter((!self.variables.is_empty()).then(|| "env".to_owned()));
-        words.extend(self.variables.iter().map(|(name, value)| format!("{name}={value}")));
-        // `env` would take a program whose name has `=` for one more variable.
+        words.extend(pairs(&self.variables));
         if self.folder.is_some() || (!words.is_empty() && self.words[0].contains('=')) {
             let folder = self.folder.as_deref().unwrap_or(".");
             words.extend(Self::script(r#"cd -- "$1" && shift && exec "$@""#, &[folder]).words);

@@ -68,8 +68,14 @@ impl<'a> Input<'a> {
         Ok(())
     }
 
-    /// Forgets what the node has.
-    pub fn note(&mut self, state: &State) {
+    /// Whether the node lacks a piece that was sent.
+    pub fn is_under_way(&self) -> bool {
+        !self.kept.is_empty()
+    }
+
+    /// Forgets what the node has, and returns whether that is more than it was.
+    pub fn note(&mut self, state: &State) -> bool {
+        let had = self.have;
         while self.have < state.have
             && let Some((bytes, _)) = self.kept.pop_front()
         {
@@ -81,6 +87,7 @@ impl<'a> Input<'a> {
             (self.source, self.filling, self.kept, self.sent, self.has_told_end) =
                 (None, BytesMut::new(), VecDeque::new(), 0, true);
         }
+        self.have > had
     }
 
     /// Adds to `calls` whatever the node has room for.

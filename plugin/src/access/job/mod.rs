@@ -19,10 +19,10 @@ mod session;
 mod tests;
 mod wire;
 
-use std::{pin::pin, time::Duration};
+use std::{pin::pin, sync::LazyLock, time::Duration};
 
 use anyhow::{Result, anyhow};
-pub use command::{Command, LINE_BREAK, is_shell_name};
+pub use command::{Command, LINE_BREAK, is_exportable};
 use input::Input;
 use output::Output;
 use session::{Close, Job};
@@ -30,12 +30,20 @@ use tokio::{
     io::{AsyncRead, AsyncWrite, duplex},
     time::Instant,
 };
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+use crate::cluster::ApiError;
 use crate::console;
 use crate::exit::{Exit, NOT_FOUND};
+use crate::signals::Signals;
 
 /// Of each pipe between a session and its connection.
 const PIPE: usize = 256 << 10;
+
+/// Tells every job of this process to remove itself from its node.
+static ABANDONED: LazyLock<CancellationToken> = LazyLock::new(CancellationToken::new);
+/// The sessions that could.
+static TALKING: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
 
 /// Where a command reads and writes.
 pub struct Streams<'a> {
@@ -82,7 +90,12 @@ pub trait Machine {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Ending {
     /// All of its output has been written.
-    Exited { code: u8, ran_out_of_memory: bool },
+    Exited {
+        code: u8,
+        ran_out_of_memory: bool,
+        /// Something that it left in the background still has its stdout or stderr.
+        left_running: bool,
+    },
     /// It did not start, since the machine cannot keep a job, for this reason. Its streams are untouched.
     Unable(String),
     /// The machine no longer has all of it.
@@ -99,6 +112,22 @@ pub async fn run(machine: &impl Machine, command: &Command, streams: &mut Stream
     // Whatever did arrive is written, also if the rest never will.
     let flushed = job.flush().await.map_err(console::write_failure);
     ending.and_then(|ending| flushed.map(|()| ending))
+}
+
+/// Runs `work`, unless a signal comes first. Its jobs then see their streams close, as they would with `ssh`.
+pub async fn unless_stopped<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let (mut signals, mut work) = (Signals::catch()?, Box::pin(work));
+    let signal = tokio::select! {
+        signal = signals.next() => signal,
+        outcome = &mut work => return outcome,
+    };
+    ABANDONED.cancel();
+    TALKING.close();
+    tokio::select! {
+        _ = work => {}
+        () = TALKING.wait() => {}
+    }
+    Err(signal.into_error())
 }
 
 async fn attend(machine: &impl Machine, job: &mut Job<'_>) -> Result<Ending> {
@@ -139,8 +168,11 @@ async fn attach(machine: &impl Machine, job: &mut Job<'_>) -> Result<Close> {
         Ok(code) => [1, 126, 127].contains(code),
         Err(error) => error.downcast_ref::<Exit>().is_some_and(|exit| exit.code == NOT_FOUND),
     };
+    // A session that broke may have started the job without a word, unless the API server never let it through.
+    let may_have_started = job.may_have_started || job.has_answered;
+    job.may_have_started |= !matches!(&outcome, Some(Err(error)) if error.is::<ApiError>());
     Ok(match (close, outcome) {
-        (Close::Broken(_), Some(outcome)) if !job.has_answered && is_no_shell(&outcome) => {
+        (Close::Broken(_), Some(outcome)) if !may_have_started && is_no_shell(&outcome) => {
             Close::Ended(Ending::Unable("it has no sh".into()))
         }
         (Close::Broken(_), Some(Err(error))) => Close::Broken(error),

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154,SC2086,SC2016  # The client sets np_name and the like, to plain words.
+# shellcheck shell=sh disable=SC2154,SC2086,SC2016,SC2119,SC2120  # The client sets np_name and the like, to plain words.
 # The node's half of a job. The client sends these functions, and then a call on each line; mod.rs has the picture.
 #
 # A job is a folder. Each of its streams (i, o, e) is a ring of files, and a file with the number of the next piece.
@@ -78,6 +78,12 @@ np_feed() {
   done
 }
 
+# Most shells drop the variables whose names they could not use, such as a.b. This prints those as quoted words.
+np_odd_variables() {
+  tr '\n\0' '\1\n' </proc/$np_pid/environ |
+    sed -n "/^[A-Za-z_][A-Za-z0-9_]*=/d; /^-/d; s/'/'\\\\''/g; s/.*=.*/'&'/p" | tr '\n\1' ' \n'
+}
+
 # A command in the background could not trap SIGINT. So this stays in the foreground, and kills the shell that waits.
 np_supervise() {
   trap : HUP INT TERM
@@ -87,8 +93,9 @@ np_supervise() {
   np_count_oom_kills
   np_kills_before=$np_kills
   (
+    [ -z "$np_is_users" ] || eval "set -- $(LC_ALL=C np_odd_variables)"
     exec >"$np_dir/o.pipe" 2>"$np_dir/e.pipe" 8>&-
-    np_command
+    np_command "$@"
   )
   echo $? 1<>"$np_dir/code"
   np_count_oom_kills
@@ -127,9 +134,19 @@ np_start() {
   done
   dd iflag=fullblock count=0 </dev/null 2>/dev/null || np_quit "unable its dd is too old"
   np_self || np_quit "unable it has no /proc"
+  # /dev/shm has room for about six jobs. More go there only if there is nowhere else.
+  np_roomy=
   for np_base in $np_bases; do
+    set -- $np_base/.nodepool-job-*/ready
+    [ $# -ge 6 ] || np_roomy="$np_roomy $np_base"
+  done
+  for np_base in $np_roomy $np_bases; do
     np_dir=$np_base/$np_name
     if mkdir -m 700 "$np_dir" 2>/dev/null; then
+      # Two sessions could choose differently. Then one at most sees no folder but its own.
+      for np_other in $np_bases; do
+        if [ $np_other != $np_base ] && [ -d $np_other/$np_name ]; then rm -rf "$np_dir"; np_find; return; fi
+      done
       if np_prepare; then np_launch; return; fi
       rm -rf "$np_dir"
     fi

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, io, time::Duration};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::{Bytes, BytesMut};
 use nodepool::values::names;
 use tokio::{
@@ -11,7 +11,7 @@ use tokio::{
 };
 
 use super::{
-    Ending, Flow, Machine,
+    ABANDONED, Ending, Flow, Machine, TALKING,
     command::quoted,
     input::{self, Input},
     output::{Output, write_some},
@@ -25,6 +25,10 @@ use crate::console;
 const TICK: Duration = Duration::from_millis(250);
 /// How long what the command left in the background gets to finish its output, as a `tee` would.
 const STRAGGLERS: Duration = Duration::from_secs(2);
+/// While that goes on writing, its time passes this many times slower.
+const BUSY: u32 = 5;
+/// How often the silence that is allowed may double, for a piece of stdin that takes longer than that to arrive.
+const DOUBLINGS: u32 = 4;
 /// How long the node gets to confirm that it has removed the job. If it does not, it removes it by itself later.
 const FAREWELL: Duration = Duration::from_secs(1);
 /// How much longer than its client a job waits: the client may notice a break long after the node did.
@@ -50,10 +54,13 @@ pub struct Job<'a> {
     starts: u32,
     /// Whether a shell has run our script.
     pub has_answered: bool,
+    pub may_have_started: bool,
     /// `None` until the job is known to have started.
     state: Option<State>,
-    /// How long we have waited, with nothing to write, since the command exited.
+    /// How long the node has been free to write since the command exited. A slow reader or link adds nothing.
     lingered: Duration,
+    /// How many sessions in a row went silent while a piece of stdin was on its way.
+    stalls: u32,
 }
 
 /// What one session has been told, and has said.
@@ -67,6 +74,10 @@ struct Session {
     acked: [u32; 2],
     compresses: Option<bool>,
     has_marked: bool,
+    /// Of the ping that times the stragglers, until it is answered: how many pieces had come at the one before.
+    probe: Option<u32>,
+    /// How many pieces had come at the last such ping.
+    received: u32,
     quiet: Duration,
     since_ping: Duration,
 }
@@ -90,8 +101,10 @@ impl<'a> Job<'a> {
             sessions: 0,
             starts: 0,
             has_answered: false,
+            may_have_started: false,
             state: None,
             lingered: Duration::ZERO,
+            stalls: 0,
         }
     }
 
@@ -110,7 +123,7 @@ impl<'a> Job<'a> {
         mut calls: DuplexStream,
         mut answers: DuplexStream,
     ) -> Result<Close> {
-        let mut session = self.open(machine);
+        let (mut session, _talking) = (self.open(machine), TALKING.token());
         let close = self.talk(machine, &mut session, &mut calls, &mut answers).await;
         if session.is_attached && !matches!(close, Ok(Close::Broken(_))) {
             session.call(if self.starts > 1 { "np_finish keep" } else { "np_finish" });
@@ -127,13 +140,14 @@ impl<'a> Job<'a> {
         session.call(format!("eval {}", quoted(&script.collect::<Vec<_>>().join("\n"))));
         session.call(format!(
             "np_name={} np_session={} np_zero={ZERO} np_inputs={} np_slots={slots} np_reads='{reads}' np_patience={} \
-             np_bases={} np_oom_counters={}",
+             np_bases={} np_oom_counters={} np_is_users={}",
             self.name,
             self.sessions,
             input::SLOTS,
             (machine.patience() + MARGIN).as_secs().min(i32::MAX as u64),
             quoted(place.folders),
             quoted(place.oom_counters),
+            if self.flow == Flow::Live { "yes" } else { "" },
         ));
         if self.state.is_none() {
             self.starts += 1;
@@ -179,10 +193,13 @@ impl<'a> Job<'a> {
                 written = stderr.write() => written.map_err(console::write_failure)?,
                 _ = ticks.tick() => {
                     self.tick(session);
-                    if session.quiet > SILENCE {
-                        return Ok(Close::Broken(anyhow!("no answer in {SILENCE:?}")));
+                    let limit = SILENCE * (1 << self.stalls);
+                    if session.quiet > limit {
+                        self.stalls = DOUBLINGS.min(self.stalls + u32::from(session.is_attached && self.input.is_under_way()));
+                        return Ok(Close::Broken(anyhow!("no answer in {limit:?}")));
                     }
                 }
+                () = ABANDONED.cancelled() => bail!("interrupted"),
             }
         }
     }
@@ -200,7 +217,10 @@ impl<'a> Job<'a> {
             Message::State(state) => {
                 machine.is_back();
                 session.is_attached = true;
-                self.input.note(&state);
+                self.stalls = if self.input.note(&state) { 0 } else { self.stalls };
+                if let Some(before) = session.probe.take() {
+                    self.lingered += if before == self.received() { TICK } else { TICK / BUSY };
+                }
                 for (output, _) in self.outputs.iter_mut().zip(state.output_ended).filter(|(_, has_ended)| *has_ended) {
                     output.end();
                 }
@@ -225,7 +245,8 @@ impl<'a> Job<'a> {
             return Some(Ending::Lost);
         }
         let code = state.code.filter(|_| self.outputs.iter().all(Output::has_ended))?;
-        Some(Ending::Exited { code, ran_out_of_memory: state.ran_out_of_memory })
+        let left_running = state.output_ended != [true; 2];
+        Some(Ending::Exited { code, ran_out_of_memory: state.ran_out_of_memory, left_running })
     }
 
     fn say(&mut self, session: &mut Session) -> io::Result<()> {
@@ -256,7 +277,7 @@ impl<'a> Job<'a> {
         self.input.send(&mut session.calls, session.has_gzip)
     }
 
-    fn tick(&mut self, session: &mut Session) {
+    fn tick(&self, session: &mut Session) {
         session.quiet += TICK;
         session.since_ping += TICK;
         if session.since_ping >= PING_EVERY && session.is_attached {
@@ -264,9 +285,15 @@ impl<'a> Job<'a> {
             session.call("np_ping");
         }
         let has_exited = self.state.as_ref().is_some_and(|state| state.code.is_some());
-        if has_exited && self.flow == Flow::Live && self.outputs.iter().all(|output| output.waiting() == 0) {
-            self.lingered += TICK;
+        let is_free = session.is_attached && session.probe.is_none() && self.outputs.iter().all(|it| it.waiting() == 0);
+        if has_exited && is_free && self.flow == Flow::Live {
+            session.probe = Some(std::mem::replace(&mut session.received, self.received()));
+            session.call("np_ping");
         }
+    }
+
+    fn received(&self) -> u32 {
+        self.outputs.iter().map(|output| output.received).sum()
     }
 
     /// Writes some of the output that has come, once there is any. It may be cancelled.

@@ -19,6 +19,8 @@ struct Local {
     folder: TempDir,
     /// A connection carries up to this much each way; with `None` it never breaks.
     most: Option<u64>,
+    /// After the start, the client's calls take this long to begin to arrive.
+    stall: Duration,
     dice: RefCell<StdRng>,
     breaks: Cell<u32>,
 }
@@ -28,7 +30,15 @@ impl Local {
         let folder = TempDir::new().unwrap();
         let place = Place { folders: format!("/proc/none {}", folder.path().display()).leak(), oom_counters: "" };
         let dice = StdRng::seed_from_u64(seed).into();
-        Self { shell: shell.split(' ').collect(), place, folder, most, dice, breaks: Cell::new(0) }
+        Self {
+            shell: shell.split(' ').collect(),
+            place,
+            folder,
+            most,
+            stall: Duration::ZERO,
+            dice,
+            breaks: Cell::new(0),
+        }
     }
 
     /// `sh`, and whichever other shells are installed.
@@ -62,7 +72,7 @@ impl Machine for Local {
     async fn connect(&self, command: &[String], streams: Streams<'_>) -> Result<u8> {
         // Whoever runs the tests in the background has them ignore SIGINT.
         let mut shell = tokio::process::Command::new("env");
-        shell.arg("--default-signal").args(&self.shell).args(&command[1..]).process_group(0);
+        shell.args(["--default-signal", "own.name=it's\nodd"]).args(&self.shell).args(&command[1..]).process_group(0);
         let mut child = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
         let (mut stdin, stdout) = (child.stdin.take().unwrap(), child.stdout.take().unwrap());
         let [up, down] = [(); 2].map(|()| {
@@ -71,8 +81,19 @@ impl Machine for Local {
             self.most.map_or(u64::MAX, |most| dice.random_range(0..most) >> (9 * dice.random_range(0..3)))
         });
         let (mut calls, mut answers) = (streams.stdin.unwrap().take(up), stdout.take(down));
+        let send = async {
+            if !self.stall.is_zero() {
+                let mut start = Vec::new();
+                while !start.ends_with(format!("np_attach {0} {0}\n", wire::ZERO).as_bytes()) {
+                    calls.read_buf(&mut start).await?;
+                }
+                stdin.write_all(&start).await?;
+                tokio::time::sleep(self.stall).await;
+            }
+            io::copy(&mut calls, &mut stdin).await
+        };
         tokio::select! {
-            _ = io::copy(&mut calls, &mut stdin) => {}
+            _ = send => {}
             _ = io::copy(&mut answers, streams.stdout) => {}
         }
         // As the API server does, it calls every end a success.
@@ -89,7 +110,7 @@ impl Machine for Local {
 }
 
 fn exited(code: u8) -> Ending {
-    Ending::Exited { code, ran_out_of_memory: false }
+    Ending::Exited { code, ran_out_of_memory: false, left_running: false }
 }
 
 #[tokio::test]
@@ -122,7 +143,8 @@ async fn any_text_stays_text() {
         folder: Some("/proc".into()),
         ..Command::script(script, &[&text])
     };
-    let odd = Command { variables: vec![("a.b".into(), "c d".into())], ..Command::of(["env"]) };
+    let odd =
+        Command { variables: vec![("a.b".into(), "c d".into()), ("UID".into(), "7".into())], ..Command::of(["env"]) };
     for node in Local::each(0, None) {
         let (ending, stdout, stderr) = node.run(&command, b"", Flow::Live).await;
         assert_eq!(
@@ -131,7 +153,12 @@ async fn any_text_stays_text() {
             "{stderr}"
         );
         let variables = String::from_utf8(node.run(&odd, b"", Flow::Live).await.1).unwrap();
-        assert!(variables.lines().any(|line| line == "a.b=c d") && !variables.contains("\nnp_"), "{:?}", node.shell);
+        assert!(
+            ["a.b=c d\n", "UID=7\n", "own.name=it's\nodd\n"].iter().all(|it| variables.contains(it)),
+            "{:?}",
+            node.shell
+        );
+        assert!(!variables.contains("\nnp_"));
     }
 }
 
@@ -156,7 +183,16 @@ const TICK: Duration = Duration::from_millis(20);
 async fn what_is_left_in_the_background_may_finish_its_output_but_is_not_waited_for() {
     let node = Local::new("sh", 0, None);
     let script = "(while [ -e /proc/$$ ]; do :; done; echo late; sleep 20) & echo early; exit 3";
-    assert_eq!(node.script(script).await, (exited(3), "early\nlate\n".into()));
+    let cut = Ending::Exited { code: 3, ran_out_of_memory: false, left_running: true };
+    assert_eq!(node.script(script).await, (cut, "early\nlate\n".into()));
+}
+
+#[tokio::test]
+async fn a_stalled_link_takes_no_time_from_what_is_left_in_the_background() {
+    let node = Local { stall: Duration::from_secs(3), ..Local::new("sh", 0, None) };
+    let (ending, output) =
+        node.script("(seq 600 | while read -r n; do printf '%1000s\\n' $n; sleep 0.001; done) & exit 0").await;
+    assert_eq!((ending, output.lines().count()), (exited(0), 600));
 }
 
 #[tokio::test]

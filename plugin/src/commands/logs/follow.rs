@@ -15,52 +15,88 @@ use crate::console;
 use crate::exit::Exit;
 use crate::nodes::Handle;
 
+/// No time is longer than this.
+const MAX_STAMP: usize = 40;
+
 /// Which lines have been printed.
 #[derive(Default)]
 struct Printed {
+    shows_times: bool,
+    /// The first connection asked for a part of the log, and where that begins is not known yet.
+    lacks_floor: bool,
     /// Nothing older is wanted.
     floor: Option<Timestamp>,
-    /// The times of the lines from [`Printed::resume_at`] on. Stdout's and stderr's may be a little out of order.
-    recent: VecDeque<Timestamp>,
-    /// How many lines of each time this connection will repeat.
-    repeats: HashMap<Timestamp, usize>,
+    /// The time of each line of the last seconds, and how much of it was printed. Stdout's and stderr's lines may be a
+    /// little out of order.
+    recent: VecDeque<(Timestamp, usize)>,
+    /// Those of `recent` that this connection has yet to repeat, by their time, with how much of each was printed.
+    repeats: HashMap<Timestamp, VecDeque<usize>>,
+    /// The beginning of a line, until its time is whole.
+    stamp: Vec<u8>,
+    /// Within a line: how much more of it is to be left out.
+    skip: Option<usize>,
 }
 
 impl Printed {
-    /// A whole second, since that is all that the API server takes.
-    fn resume_at(&self) -> Option<Timestamp> {
-        Timestamp::from_second(self.recent.back().or(self.floor.as_ref())?.as_second() - 1).ok()
-    }
-
-    /// Begins a connection that starts at the time that this returns.
+    /// Begins a connection that starts at the time that this returns: a whole second, as the API server wants.
     fn resume(&mut self) -> Option<Timestamp> {
-        self.repeats.clear();
-        self.recent.iter().for_each(|at| *self.repeats.entry(*at).or_default() += 1);
-        self.resume_at()
+        (self.repeats, self.stamp, self.skip) = Default::default();
+        self.recent.iter().for_each(|(at, count)| self.repeats.entry(*at).or_default().push_back(*count));
+        Timestamp::from_second(self.recent.back().map(|(at, _)| *at).or(self.floor)?.as_second() - 1).ok()
     }
 
-    fn is_new(&mut self, at: Timestamp) -> bool {
-        if let Some(count @ 1..) = self.repeats.get_mut(&at) {
-            *count -= 1;
-            return false;
+    /// What is new in the next bytes of the connection.
+    fn sift(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let mut text = Vec::new();
+        for mut part in bytes.split_inclusive(|byte| *byte == b'\n') {
+            let is_line_end = part.ends_with(b"\n");
+            while let (None, Some((byte, rest))) = (self.skip, part.split_first()) {
+                self.stamp.push(*byte);
+                part = rest;
+                if byte.is_ascii_whitespace() || self.stamp.len() > MAX_STAMP {
+                    self.skip = Some(self.begin_line(&mut text));
+                }
+            }
+            if let Some(skip) = &mut self.skip {
+                let fresh = part.get(*skip..).unwrap_or_default();
+                *skip = skip.saturating_sub(part.len());
+                text.extend(fresh);
+                self.recent.back_mut().into_iter().for_each(|(_, count)| *count += fresh.len());
+            }
+            self.skip = self.skip.filter(|_| !is_line_end);
+        }
+        text
+    }
+
+    /// Returns how much of the line to leave out.
+    fn begin_line(&mut self, text: &mut Vec<u8>) -> usize {
+        let stamp = std::mem::take(&mut self.stamp);
+        // The kubelet's own complaints have no time.
+        let Ok(at) = String::from_utf8_lossy(&stamp).trim_end().parse::<Timestamp>() else {
+            text.extend(stamp);
+            return 0;
+        };
+        if std::mem::take(&mut self.lacks_floor) {
+            self.floor = Some(at);
+        }
+        if let Some(count) = self.repeats.get_mut(&at).and_then(VecDeque::pop_front) {
+            return count;
         }
         if self.floor.is_some_and(|floor| at < floor) {
-            return false;
+            return usize::MAX;
         }
-        self.recent.push_back(at);
-        while self.recent.front().is_some_and(|old| old.as_second() < at.as_second() - 2) {
+        self.recent.push_back((at, 0));
+        while self.recent.front().is_some_and(|(old, _)| old.as_second() < at.as_second() - 2) {
             self.recent.pop_front();
         }
-        true
+        text.extend(stamp.iter().filter(|_| self.shows_times));
+        0
     }
 }
 
 struct Follower<'a> {
     handle: &'a Handle,
-    shows_times: bool,
     printed: Printed,
-    /// The first connection asked for a part of the log, and where that begins is not known yet.
-    lacks_floor: bool,
     outage: Outage,
     has_answered: bool,
 }
@@ -68,8 +104,11 @@ struct Follower<'a> {
 /// Prints `part` of the `log` and all that comes after, until its container has ended.
 pub async fn print(handle: &Handle, log: &Url, part: Url, is_whole: bool, shows_times: bool) -> Result<()> {
     let (cluster, began) = (handle.cluster(), handle.cluster().now());
-    let (printed, outage) = (Printed::default(), Outage::of(format!("the log of {}", handle.node.id)));
-    let mut follower = Follower { handle, shows_times, printed, lacks_floor: !is_whole, outage, has_answered: false };
+    let (printed, outage) = (
+        Printed { shows_times, lacks_floor: !is_whole, ..Printed::default() },
+        Outage::of(format!("the log of {}", handle.node.id)),
+    );
+    let mut follower = Follower { handle, printed, outage, has_answered: false };
     let (mut url, mut is_last) = (part, false);
     loop {
         let tried = Instant::now();
@@ -94,7 +133,7 @@ pub async fn print(handle: &Handle, log: &Url, part: Url, is_whole: bool, shows_
             }
         }
         if follower.has_answered {
-            if std::mem::take(&mut follower.lacks_floor) {
+            if std::mem::take(&mut follower.printed.lacks_floor) {
                 follower.printed.floor = Some(began);
             }
             url = follower.printed.resume().into_iter().fold(log.clone(), |url, at| url.with("sinceTime", at));
@@ -121,40 +160,12 @@ impl Follower<'_> {
         let mut body = self.handle.cluster().stream(&url).await.map_err(tunnel::refusal)?;
         self.has_answered = true;
         self.outage.end();
-        let mut unfinished = Vec::new();
         loop {
             let Ok(frame) = timeout(SILENCE, body.frame()).await else { return Ok(false) };
-            let Some(frame) = frame else {
-                // A line with no end is whole only once nothing can be added to it.
-                return self.print(&unfinished, url.value("follow") == Some("false")).map(|_| true);
-            };
+            let Some(frame) = frame else { return Ok(true) };
             let frame = frame.map_err(|error| anyhow!(error).context("the log broke off"))?;
-            unfinished.extend(frame.data_ref().into_iter().flatten());
-            let done = self.print(&unfinished, false)?;
-            unfinished.drain(..done);
+            frame.data_ref().map_or(Ok(()), |bytes| console::print(self.printed.sift(bytes)))?;
         }
-    }
-
-    /// Prints the new lines, and returns how many bytes it has dealt with.
-    fn print(&mut self, bytes: &[u8], is_all: bool) -> Result<usize> {
-        let end =
-            if is_all { bytes.len() } else { bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1) };
-        let mut text = Vec::new();
-        for line in bytes[..end].split_inclusive(|byte| *byte == b'\n') {
-            let stamp = line.split(|byte| *byte == b' ').next().unwrap_or_default();
-            // The kubelet's own complaints have no time.
-            let Some(at) = str::from_utf8(stamp).ok().and_then(|stamp| stamp.parse().ok()) else {
-                text.extend(line);
-                continue;
-            };
-            if std::mem::take(&mut self.lacks_floor) {
-                self.printed.floor = Some(at);
-            }
-            if self.printed.is_new(at) {
-                text.extend(if self.shows_times { line } else { line.get(stamp.len() + 1..).unwrap_or_default() });
-            }
-        }
-        console::print(text).map(|()| end)
     }
 }
 
@@ -163,14 +174,30 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_line_is_printed_once_wherever_the_connection_breaks() {
-        let log = [1000, 5100, 5100, 5090, 5100, 6500, 9000].map(|it| Timestamp::from_millisecond(it).unwrap());
-        for at in 0..log.len() {
-            let mut printed = Printed::default();
-            let mut shown: Vec<_> = log[..at].iter().filter(|line| printed.is_new(**line)).collect();
-            let since = printed.resume();
-            shown.extend(log.iter().filter(|line| Some(**line) >= since && printed.is_new(**line)));
-            assert_eq!(shown, log.iter().collect::<Vec<_>>(), "broken at {at}");
+    fn each_byte_is_printed_once_wherever_the_connection_breaks() {
+        let lines = [
+            (1000, "a\n"),
+            (5100, "b b\n"),
+            (5100, "\n"),
+            (5090, "d\n"),
+            (5100, "eee\n"),
+            (6500, "f\n"),
+            (9000, "no end"),
+        ];
+        let log = |since: Option<Timestamp>| {
+            let stamped = lines.iter().map(|(at, text)| (Timestamp::from_millisecond(*at).unwrap(), text));
+            stamped
+                .filter(|(at, _)| Some(*at) >= since)
+                .flat_map(|(at, text)| format!("{at} {text}").into_bytes())
+                .collect::<Vec<_>>()
+        };
+        for (shows_times, whole) in [(true, log(None)), (false, lines.map(|(_, text)| text).concat().into_bytes())] {
+            for at in 0..=log(None).len() {
+                let mut printed = Printed { shows_times, ..Printed::default() };
+                let first = printed.sift(&log(None)[..at]);
+                let rest = log(printed.resume());
+                assert_eq!([first, printed.sift(&rest)].concat(), whole, "broken at {at}");
+            }
         }
     }
 }

@@ -4,12 +4,11 @@ use anyhow::{Context, Result};
 use http_body_util::BodyExt;
 use nodepool::values::Span;
 
-use crate::access::{Command, Shell, Stdin, entrance, tunnel};
+use crate::access::{self, Command, Shell, Stdin, entrance, tunnel};
 use crate::cluster::{Flags, Url};
 use crate::console;
 use crate::exit::Exit;
 use crate::nodes::{Handle, Target, find};
-use crate::signals::Signals;
 
 /// Print a pod's log, or a VM's journal
 #[derive(clap::Args)]
@@ -42,7 +41,7 @@ impl Args {
         let handle = find(flags, &self.target.id).await?;
         match entrance(&handle.node).log {
             Some(log) => self.stream(&handle, log(&handle, self.container.clone())).await,
-            None => Signals::catch()?.unless_stopped(self.journal(&handle)).await,
+            None => access::unless_stopped(self.journal(&handle)).await,
         }
     }
 

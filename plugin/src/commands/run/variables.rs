@@ -5,7 +5,7 @@ use std::{env, fs::File, io::Read};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::job::NODE_VARIABLE;
-use crate::access::is_shell_name;
+use crate::access::is_exportable;
 use crate::nodes::Handle;
 
 /// Linux starts no program with a longer variable, counting its name.
@@ -24,7 +24,10 @@ pub fn variable(text: &str) -> Result<(String, String), String> {
 /// Reads a `--secret`. It is no parser of clap's, whose errors repeat what was typed.
 pub fn secret(text: &str) -> Result<(String, String)> {
     let (name, source) = text.split_once('=').map_or((text, None), |(name, source)| (name, Some(source)));
-    ensure!(is_shell_name(name), "--secret takes NAME or NAME=@FILE, with a name of letters, digits and underscores");
+    ensure!(
+        is_exportable(name),
+        "--secret takes NAME or NAME=@FILE, with a name of letters, digits and underscores that no shell reserves"
+    );
     let mut value = String::new();
     match source.map(|source| source.strip_prefix('@')) {
         None => {
