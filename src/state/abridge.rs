@@ -24,13 +24,24 @@ const NAME: usize = 320;
 const MESSAGE: usize = 1200;
 /// A list or a map, in memory.
 const COLLECTION: usize = 1024;
+/// What is left of an ID where there is no room for more.
+const STUB: usize = 48;
 /// What a text costs beside its bytes.
 const TEXT: usize = 40;
 
 /// Abridges all but the groups. Returns whether anything was lost.
 pub(super) fn node(node: &mut Node, catalog: &Catalog) -> bool {
-    let mut lost = guests(node) | charge(&mut node.charge, catalog);
-    if is_large(node.tags.iter().flat_map(|(key, value)| [key, value])) {
+    let mut lost = charge(&mut node.charge, catalog);
+    // A long charge must stay whole, so it takes the room of the texts, and no record has both.
+    let (room, asked) = if size(node.charge.keys()) > COLLECTION / 2 {
+        // Built in one go, a map has no gaps.
+        node.charge.0 = std::mem::take(&mut node.charge.0).into_iter().collect();
+        (0, STUB)
+    } else {
+        (COLLECTION, NAME)
+    };
+    lost |= guests(node, room);
+    if size(node.tags.iter().flat_map(|(key, value)| [key, value])) > room {
         node.tags.clear();
         lost = true;
     }
@@ -42,11 +53,13 @@ pub(super) fn node(node: &mut Node, catalog: &Catalog) -> bool {
             lost = true;
         }
     }
-    // A workload that is older than its pool may have anything in place of a stamp.
-    let names = [
+    let asks = [
         node.ticket.as_mut().map(|ticket| &mut ticket.id),
         node.hold.as_mut().map(|hold| &mut hold.reason),
         node.heartbeat.as_mut(),
+    ];
+    // A workload that is older than its pool may have anything in place of a stamp.
+    let names = [
         node.pool_uid.as_mut(),
         node.fingerprint.as_mut(),
         node.replaced_by.as_mut(),
@@ -73,12 +86,11 @@ pub(super) fn node(node: &mut Node, catalog: &Catalog) -> bool {
         node.failure.as_mut().map(|failure| &mut failure.message),
         node.stuck.as_mut().map(|stuck| &mut stuck.cause),
     ];
-    for (texts, most) in [(&mut { names }[..], NAME), (&mut { messages }, MESSAGE), (&mut { reports }, 4 * MESSAGE)] {
-        for text in texts.iter_mut().flatten() {
-            lost |= clip(text, most);
-        }
-    }
-    lost
+    lost | clip_all(asks, asked) | clip_all(names, NAME) | clip_all(messages, MESSAGE) | clip_all(reports, 4 * MESSAGE)
+}
+
+fn clip_all<'a>(texts: impl IntoIterator<Item = Option<&'a mut String>>, most: usize) -> bool {
+    texts.into_iter().flatten().fold(false, |lost, text| lost | clip(text, most))
 }
 
 /// Puts a digest in place of the end of a text that is longer than `most`.
@@ -94,13 +106,17 @@ pub fn clip(text: &mut String, most: usize) -> bool {
 
 /// Whether these texts take more than a record may spend on one list.
 pub(super) fn is_large<'a>(texts: impl IntoIterator<Item = &'a String>) -> bool {
-    texts.into_iter().map(|text| TEXT + text.len()).sum::<usize>() > COLLECTION
+    size(texts) > COLLECTION
+}
+
+fn size<'a>(texts: impl IntoIterator<Item = &'a String>) -> usize {
+    texts.into_iter().map(|text| TEXT + text.len()).sum()
 }
 
 /// Many guests become one that nobody can be. The access stamp follows, so the node is provisioned just if it was.
-fn guests(node: &mut Node) -> bool {
+fn guests(node: &mut Node, room: usize) -> bool {
     let guests = node.hold.iter().flat_map(|hold| &hold.guests);
-    if !is_large(guests.flat_map(|guest| [&guest.name, &guest.namespace, &guest.api_group])) {
+    if size(guests.flat_map(|guest| [&guest.name, &guest.namespace, &guest.api_group])) <= room {
         return false;
     }
     let was_provisioned = node.is_provisioned();

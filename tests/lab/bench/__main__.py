@@ -5,12 +5,13 @@ import os
 import shutil
 import sys
 
-from bench import creates, handovers, memory, nodes, reviews, scale
+from bench import creates, handovers, jobs, memory, nodes, reviews, scale
 from drive import admin
 
 # With the mode of the lab that each needs.
 PARTS = {
     "nodes": (nodes.report, "full"),
+    "jobs": (jobs.report, "full"),
     "reviews": (reviews.report, "light"),
     "creates": (creates.report, "light"),
     "handovers": (handovers.report, "light"),

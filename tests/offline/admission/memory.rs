@@ -66,7 +66,7 @@ fn a_record_is_small_whatever_any_of_our_annotations_holds() {
 }
 
 #[test]
-fn an_ordinary_node_is_kept_whole() {
+fn an_ordinary_node_is_kept_whole_and_a_long_charge_takes_the_room_of_its_tags() {
     let mut desk = Desk::new(json!({}));
     let tags = json!({"event_id": "e".repeat(32), "job": "unit-tests", "project": "example.org/team/project"});
     let node = desk.create("bob", annotated(bare("n", "small"), keys::TAGS, tags.to_string())).allowed();
@@ -74,6 +74,9 @@ fn an_ordinary_node_is_kept_whole() {
     desk.store(&node);
     let kept = entry(&desk, Kind::Pod, "n");
     assert_eq!((&kept.node, kept.abridged), (&Node::read(Kind::Pod, &node), false));
+    desk.store(&with(node, "/spec/containers/0/resources/limits", resources(32)));
+    let kept = entry(&desk, Kind::Pod, "n");
+    assert_eq!((kept.node.charge.len(), kept.node.tags.len(), kept.abridged), (33, 0, true));
 }
 
 #[test]
