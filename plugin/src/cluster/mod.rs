@@ -188,7 +188,13 @@ impl Cluster {
 
     /// Deletes in the background; given a UID, only that very object. False if it was gone already.
     pub async fn delete(&self, url: &Url, uid: Option<&str>) -> Answer<bool> {
-        let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": uid}});
+        self.delete_within(url, uid, None).await
+    }
+
+    /// As [`Self::delete`], with a grace period for a pod. With none, its own holds.
+    pub async fn delete_within(&self, url: &Url, uid: Option<&str>, grace: Option<u32>) -> Answer<bool> {
+        let options =
+            json!({"propagationPolicy": "Background", "preconditions": {"uid": uid}, "gracePeriodSeconds": grace});
         match self.call(Method::DELETE, url, "application/json", Some(&options)).await {
             Ok(_) => Ok(true),
             Err(error) if matches!(error.code(), Some(404 | 409)) => Ok(false),

@@ -137,7 +137,8 @@ impl Args {
             mark_forced(&mut handle).await;
         }
         if !handle.node.deleting {
-            handle.release().await.with_context(|| format!("cannot release {id}"))?;
+            let released = if self.force { handle.release_within(Some(1)).await } else { handle.release().await };
+            released.with_context(|| format!("cannot release {id}"))?;
         }
         Ok(Some(handle))
     }

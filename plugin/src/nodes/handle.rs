@@ -71,7 +71,12 @@ impl Handle {
     }
 
     pub async fn release(&self) -> Answer<()> {
-        self.cluster().delete(&self.url(), Some(&self.node.uid)).await?;
+        self.release_within(self.node.has_long_grace.then_some(nodepool::node::MAX_GRACE.0)).await
+    }
+
+    /// A kubelet keeps to the grace period of the first delete, so a shorter one must be given here.
+    pub async fn release_within(&self, grace: Option<u32>) -> Answer<()> {
+        self.cluster().delete_within(&self.url(), Some(&self.node.uid), grace).await?;
         cache::forget(&self.node.id);
         Ok(())
     }
