@@ -12,6 +12,7 @@ use crate::api::{Condition, LabelStatus, Pool, PoolQuotaStatus, PoolStatus};
 use crate::node::{State, Tenure};
 use crate::policy::{Offer, Policy, Scope};
 use crate::raw::keys::{self, POD_SECURITY_LABEL};
+use crate::state::abridge;
 use crate::values::{Amounts, NODES, Span};
 
 /// A pool that is being deleted waits this long for nodes that are already terminating, then goes without them.
@@ -58,7 +59,9 @@ pub fn report(plan: &mut PlanState, queue: &Queue) {
         totals.entry(whole).or_default().add(amounts);
     }
     let mut total = |scope| {
-        let used = totals.remove(&scope).unwrap_or_default();
+        let mut used = totals.remove(&scope).unwrap_or_default();
+        // Users can make up the names of resources.
+        abridge::charge(&mut used, catalog);
         (u32::try_from(used.of(NODES).ceil()).ok(), used)
     };
     for policy in catalog.pools() {

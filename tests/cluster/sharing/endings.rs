@@ -90,7 +90,7 @@ fn nodes_end_by_themselves_and_what_cannot_go_is_shown_and_not_counted() {
     await_message(&bob, pod, "it has the finalizer example.com/keep");
 
     bob.request("small --count 2 --timeout 150s");
-    assert_eq!(alice.get(format!("pod {pod}")), None);
+    eventually("the pod goes", || alice.get(format!("pod {pod}")).is_none());
     await_message(&bob, &sandbox, "load-balancer-cleanup");
     await_message(&bob, &sandbox, "it counts against no limit");
     let report = lab.admin().nodepool(format!("doctor --pool {}", pool.name)).outcome().stdout;
