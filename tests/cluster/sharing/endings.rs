@@ -153,3 +153,25 @@ fn a_warm_node_is_not_handed_over_once_its_secret_has_changed() {
     let fresh = await_warm("reads");
     assert_eq!(alice.request("reads"), fresh, "one that started since is handed over");
 }
+
+mod guests {
+    use serde_json::json;
+
+    use crate::harness::{Lab, eventually};
+
+    #[needs(guests)]
+    #[test]
+    #[ignore = "boots a guest; run by `make test-guests`"]
+    fn release_force_ends_a_vm_whatever_its_finalizers() {
+        let lab = Lab::shared();
+        let label = json!({"name": "guest", "vm": {"image": "localhost/guest:lab"}});
+        let pool = lab.pool_beside(&[], json!({"labels": [label]}));
+        let (alice, admin) = (pool.user("alice"), pool.pool_admin());
+        let id = alice.request("guest");
+        let pin = json!([{"op": "add", "path": "/metadata/finalizers/-", "value": "example.com/keep"}]);
+        alice.kubectl(format!("patch virtualmachine {id} --type=json -p")).arg(pin.to_string()).ok();
+        assert_eq!(admin.nodepool(format!("release --force {id}")).ok(), format!("{id} released"));
+        assert_eq!(admin.kubectl("get pods -o name").ok(), "");
+        eventually("the VM goes", || alice.get(format!("virtualmachine {id}")).is_none());
+    }
+}

@@ -52,11 +52,9 @@ fn a_request_that_fits_beside_such_pods_holds_its_line() {
 fn a_stream_of_short_pods_with_no_lease_does_not_starve_a_large_request() {
     for length in [10, 100, 1000] {
         let mut bench = Bench::with_nodes(4);
-        let mut sent = 0;
         for turn in 0..20 {
             // There is always another, and each runs for two turns.
-            bench.cluster.submit("ci", "cy", &format!("job-{sent}"));
-            sent += 1;
+            bench.cluster.submit("ci", "cy", &format!("job-{turn}"));
             bench.settle();
             if turn == 2 {
                 bench.request("whole", &["small"; 4]);
@@ -66,7 +64,9 @@ fn a_stream_of_short_pods_with_no_lease_does_not_starve_a_large_request() {
             let over = bench
                 .cluster
                 .ids(|it| it.ticket.is_none() && it.started.is_some_and(|at| done.after(at) <= bench.cluster.now));
-            over.iter().for_each(|id| bench.cluster.delete(id));
+            for id in over {
+                bench.cluster.delete(&id);
+            }
             bench.settle();
         }
         assert_eq!(bench.states(&["whole"]), ["in-use"; 4].join(" "), "beside pods that run for {length} s");
