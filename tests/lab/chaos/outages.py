@@ -42,12 +42,13 @@ def without_admission(api: Client) -> list[str]:
         keeper = api.get(LEASE)["spec"]["holderIdentity"]
         call("iptables", "--wait", "--insert", *rule)
         try:
-            refused = plugin_once("request", "pod", "--pool", "unreachable", "--as", "gil", "--timeout", "5s")
             time.sleep(UNREACHABLE_SECONDS)
+            probe = ["kubectl", "--namespace", "unreachable", "run", "probe", "--image", IMAGE, "--dry-run=server"]
+            refused = subprocess.run(probe, capture_output=True, text=True, check=False, timeout=60)
         finally:
             call("iptables", "--wait", "--delete", *rule)
-        if "webhook" not in refused.stderr:
-            problems.append(f"admission was not cut off: a request got {refused.stderr.strip()!r}")
+        if "failed calling webhook" not in refused.stderr:
+            problems.append(f"admission was not cut off: a new pod got {refused.stderr.strip()!r}")
         if api.get(LEASE)["spec"]["holderIdentity"] != keeper:
             problems.append("the keeper did not outlast the outage of admission")
         output = job.stdout.read()
