@@ -218,7 +218,7 @@ fn a_service_is_admitted_exactly_when_it_is_within_its_labels_bounds() {
         let (path, has_balancers, node_ports) = places.choose(random).unwrap();
         let kind = *["ClusterIP", "NodePort", "LoadBalancer"].choose(random).unwrap();
         let count = *[1, 2, 3, 4, 32, 33].choose(random).unwrap();
-        let ports = Vec::from_iter((1..=count).map(|port| json!({"name": format!("p{port}"), "port": port})));
+        let ports = (1..=count).map(|port| json!({"name": format!("p{port}"), "port": port})).collect::<Vec<_>>();
         let mut spec = json!({"type": kind, "ports": ports});
         let is_direct = kind == "LoadBalancer" && random.random_ratio(1, 3);
         if is_direct {

@@ -230,7 +230,8 @@ fn a_namespace_node_is_bounded_by_default_and_charged_what_its_label_states() {
             &json!({"metadata": {"generateName": "x-"}, "spec": spec}),
         )
     };
-    let ports = |count| Vec::from_iter((1..=count).map(|port: u16| json!({"name": format!("p{port}"), "port": port})));
+    let ports =
+        |count| (1..=count).map(|port: u16| json!({"name": format!("p{port}"), "port": port})).collect::<Vec<_>>();
     let claim = |size: &str| json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}});
     post("persistentvolumeclaims", claim("100Ti")).fails("limited: requests.storage=1Ti");
     post("persistentvolumeclaims", claim("100Gi")).ok();

@@ -59,9 +59,9 @@ fn deploy_desk() -> Desk {
     Desk::new(json!({"admins": [{"kind": "User", "name": "root"}], "labels": labels}))
 }
 
-fn closed(more: Value) -> Value {
+fn closed(more: &Value) -> Value {
     let mut spec = json!({"allowedSecrets": [], "allowedServiceAccounts": [], "allowedPriorityClasses": [], "allowedTolerations": []});
-    json_patch::merge(&mut spec, &more);
+    json_patch::merge(&mut spec, more);
     spec
 }
 
@@ -246,7 +246,7 @@ fn a_list_allows_what_it_matches_and_a_label_what_it_names() {
         "tolerations": [{"key": "dedicated", "value": "gpu"}], "volumes": [{"name": "k", "secret": {"secretName": "key"}}]});
     let guest =
         json!({"image": "d", "imagePullSecret": "registry", "disks": [{"name": "data", "image": "e", "size": "1Gi"}]});
-    let mut desk = Desk::new(closed(json!({
+    let mut desk = Desk::new(closed(&json!({
         "allowedSecrets": ["ci-*"], "allowedServiceAccounts": ["builder"], "allowedPriorityClasses": ["low"],
         "labels": [{"name": "own", "pod": own}, {"name": "guest", "vm": guest}],
     })));
@@ -273,7 +273,7 @@ fn a_list_allows_what_it_matches_and_a_label_what_it_names() {
 
 #[test]
 fn a_toleration_is_listed_by_its_key_or_with_its_value() {
-    let mut desk = Desk::new(closed(json!({"allowedTolerations": ["spot", "dedicated=ci"]})));
+    let mut desk = Desk::new(closed(&json!({"allowedTolerations": ["spot", "dedicated=ci"]})));
     let builtin = |taint: &str, effect: &str| json!({"key": format!("node.kubernetes.io/{taint}"), "operator": "Exists", "effect": effect});
     let tolerating = |toleration: &Value| set(pod("p"), "tolerations", json!([toleration]));
     let for_gpus = json!({"key": "nvidia.com/gpu", "operator": "Exists"});
@@ -304,7 +304,7 @@ fn a_toleration_is_listed_by_its_key_or_with_its_value() {
 
 #[test]
 fn what_the_cluster_adds_to_a_pod_is_not_held_against_its_sender() {
-    let spec = closed(json!({}));
+    let spec = closed(&json!({}));
     let mut desk = Desk::new(spec.clone());
     let added = set(set(pulling("dockercfg"), "priorityClassName", "usual"), "serviceAccountName", "default");
     let added = set(added, "tolerations", json!([{"key": "sandboxed", "operator": "Exists"}]));
@@ -319,7 +319,7 @@ fn what_the_cluster_adds_to_a_pod_is_not_held_against_its_sender() {
     ] {
         assert_eq!(rules(&mut desk, "bob", pod.clone()), broken);
         let audited = preview::audit(&desk.index, &pool(&spec), &pod).unwrap().denials;
-        assert_eq!(Vec::from_iter(audited.iter().map(|denial| denial.rule)), broken);
+        assert_eq!(audited.iter().map(|denial| denial.rule).collect::<Vec<_>>(), broken);
     }
 }
 
@@ -328,9 +328,9 @@ fn a_namespace_node_is_charged_the_bounds_that_its_label_states_and_names_its_ow
     let resources = json!({"requests": {"cpu": "1"}, "limits": {"cpu": "2"}});
     let bounds = json!({"maxStorage": "50Gi", "maxLoadBalancers": 1});
     let label = json!({"name": "scratch", "resources": resources, "namespace": bounds});
-    let spec = closed(json!({"limits": {"requests.storage": "80Gi", "services.nodeports": 9}, "labels": [label]}));
+    let spec = closed(&json!({"limits": {"requests.storage": "80Gi", "services.nodeports": 9}, "labels": [label]}));
     let warnings = validate_pool(&pool(&spec)).warnings;
-    assert_eq!(Vec::from_iter(warnings.iter().map(|it| &it.path)), ["spec.labels[0].namespace.maxNodePorts"]);
+    assert_eq!(warnings.iter().map(|it| &it.path).collect::<Vec<_>>(), ["spec.labels[0].namespace.maxNodePorts"]);
 
     let mut desk = Desk::new(spec);
     let metadata = |name: &str| json!({"name": name, "uid": "12345678", "labels": {keys::LABEL: "scratch"}});
