@@ -42,7 +42,7 @@ test-oldest:
 	env -u CI LAB_KUBERNETES=$(OLDEST) $(TEST_LAB) $(filter --light,$(LAB_FLAGS)) -- $(CLUSTER_TESTS) --test-threads=8 $(TESTS)
 
 test-guests:
-	$(TEST_LAB) --guests -- $(CLUSTER_TESTS) --ignored --test-threads=1 guests::
+	$(TEST_LAB) --guests -- $(CLUSTER_TESTS) --ignored --test-threads=2 guests:: sharing::
 
 test-links:
 	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone -- python3 -m links
@@ -51,6 +51,7 @@ bench:
 	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone -- python3 -m bench nodes jobs
 	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone --light -- python3 -m bench reviews creates handovers
 	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone --light -- python3 -m bench scale
+	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone --light -- python3 -m bench memory
 
 chaos:
 	PYTHONPATH=tests/lab $(TEST_LAB) --release -- python3 -m chaos

@@ -44,7 +44,7 @@ pub enum Stdin {
 #[error("{complaint} (exit code {code} on the node)")]
 pub struct Failed {
     pub code: u8,
-    complaint: String,
+    pub complaint: String,
 }
 
 impl Stdin {
@@ -121,6 +121,18 @@ impl Shell {
             0 => Ok(()),
             code => Err(Failed { code, complaint: complaint.text() }.into()),
         }
+    }
+
+    /// Runs a script on one plain stream, which may end anywhere and say anything of how it ended.
+    pub(super) async fn unchecked(
+        &self,
+        script: &str,
+        arguments: &[&str],
+        stdin: Option<&mut (dyn AsyncRead + Unpin)>,
+        stdout: &mut (dyn AsyncWrite + Unpin),
+    ) -> Result<u8> {
+        let streams = Streams { stdin: stdin.map(|stdin| stdin as _), stdout, stderr: &mut io::sink() };
+        self.machine.connect(&Command::script(script, arguments).words, streams).await
     }
 
     async fn run(&self, command: &Command, mut streams: Streams<'_>, flow: Flow) -> Result<u8> {

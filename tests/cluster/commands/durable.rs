@@ -54,7 +54,9 @@ fn a_copy_over_a_slow_link_is_compressed_and_goes_on_where_it_broke() {
     let pool = pool(&lab);
     let (ci, relay, home) = (pool.user("ci"), Relay::new(Link::Slow(2_000_000)), TempDir::new().unwrap());
     let id = ci.request("small");
-    let text = "a line that a build might print\n".repeat(1_000_000);
+    let text = (0..1_000_000).fold(String::new(), |text, line| {
+        text + "a line that a build might print: " + ["a\n", "bb\n", "ccc\n"][line % 3]
+    });
     fs::write(home.path().join("log"), &text).unwrap();
     for paths in [format!("log {id}:/tmp/log"), format!("{id}:/tmp/log back")] {
         let before = relay.bytes();
@@ -139,7 +141,7 @@ fn idle_limits_end_nothing_and_a_silent_link_is_noticed() {
     assert_eq!(echo().unwrap_err().kind(), std::io::ErrorKind::ConnectionReset);
     ci.nodepool(format!("exec {id} -- touch /tmp/three")).outcome();
     assert_eq!(log.finish().ok(), "one\ntwo\nthree");
-    let outcome = job.finish().fails("no answer in 15s");
+    let outcome = job.finish().fails("no answer in");
     assert_eq!((outcome.code, outcome.stdout.as_str()), (Some(3), "started\nidled\n"));
 }
 

@@ -1,5 +1,6 @@
 //! Files to and from a node. Each copy is a job that runs `tar` or `cat`, so it goes on after a broken connection.
 
+mod head_start;
 mod pack;
 mod select;
 mod unpack;
@@ -10,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
 pub use select::Filter;
 use select::Pattern;
+use tokio::io::DuplexStream;
 
 use super::{Failed, Shell};
 use crate::console;
@@ -17,8 +19,13 @@ use crate::exit::{CLOSED_PIPE, Exit};
 use crate::stdio::{self, PIPE};
 
 const RECEIVE_FOLDER: &str = r#"mkdir -p -- "$1" && cd -- "$1" && exec tar -xof -"#;
-const RECEIVE_FILE: &str = r#"to=$1; case $to in */) to=$to$2;; *) [ ! -d "$to" ] || to=$to/$2;; esac
-mkdir -p -- "$(dirname -- "$to")" && cat >"$to" && { [ ! -f "$to" ] || chmod -- "$3" "$to"; }"#;
+/// Sets `to` to where the file named `$2` goes, given the path `$1`, and makes its folder.
+const DESTINATION: &str = r#"to=$1; case $to in */) to=$to$2;; *) [ ! -d "$to" ] || to=$to/$2;; esac
+mkdir -p -- "$(dirname -- "$to")" || exit
+"#;
+/// It gets the mode `$3`, and has its first `$4` bytes already.
+const RECEIVE_FILE: &str =
+    r#"if [ "$4" = 0 ]; then cat >"$to"; else cat >>"$to"; fi && { [ ! -f "$to" ] || chmod -- "$3" "$to"; }"#;
 /// What each of the scripts below begins with: it goes to the folder `$1`, and defines `pack`. GNU tar sends a file
 /// that grew as it was, but exits with 1.
 const PRELUDE: &str = r#"unset CDPATH; [ -z "$1" ] || cd -- "$1" 2>/dev/null || exit 44; shift
@@ -29,8 +36,9 @@ pack() {
   echo "$said" >&2; exit $code
 }
 "#;
-/// With `$2`, a folder is not sent.
+/// With `$2`, a folder is not sent. Of a file of `$3` bytes or more, only some facts are told.
 const SEND: &str = r#"if [ -d "$1" ]; then [ -z "$2" ] || exit 45; cd -- "$1" && pack -cf - .
+elif [ -f "$1" ] && [ "$(stat -Lc %s -- "$1")" -ge "$3" ] 2>/dev/null; then stat -Lc '%s %a %Y %i' -- "$1" >&2; exit 46
 elif [ -e "$1" ]; then cd -- "$(dirname -- "$1")" && pack -chf - "./$(basename -- "$1")"
 else exit 44; fi"#;
 const SEND_THESE: &str = r#"cd -- "$1" && shift && pack -cf - "$@""#;
@@ -40,6 +48,7 @@ find . $2 -type d -print0 && printf '\0' && find . $2 ! -type d -print0"#;
 // How those scripts exit.
 const MISSING: u8 = 44;
 const IS_FOLDER: u8 = 45;
+const IS_LARGE: u8 = 46;
 /// Of the names in one command, so that they fit any machine's command line.
 const NAMES_AT_ONCE: usize = 200;
 
@@ -50,15 +59,20 @@ pub async fn upload(shell: &Shell, local: &Path, remote: &str, filter: &Filter) 
     let (is_folder, source, filter) = (metadata.is_dir(), local.to_owned(), filter.clone());
     let total = || if is_folder { pack::size(local, &filter) } else { metadata.is_file().then_some(metadata.len()) };
     let bar = console::bar(&local.display().to_string(), total);
-    let counter = bar.clone();
+    let name = local.file_name().unwrap_or_default().to_string_lossy();
+    let mut arrived = 0;
+    if metadata.is_file() && metadata.len() >= head_start::LARGE {
+        let begun = Box::pin(head_start::upload(shell, local, metadata.len(), [remote, &name], &bar));
+        arrived = begun.await.with_context(context)?;
+    }
+    let counter = bar.clone().with_position(arrived);
     let (mut content, packing) = stdio::from_thread(move |pipe| {
         let writer = io::BufWriter::with_capacity(PIPE, counter.wrap_write(pipe));
-        if is_folder { pack::folder(&source, &filter, writer) } else { pack::file(&source, writer) }
+        if is_folder { pack::folder(&source, &filter, writer) } else { pack::file(&source, arrived, writer) }
     });
-    let (name, mode) =
-        (local.file_name().unwrap_or_default().to_string_lossy(), format!("{:o}", pack::mode(&metadata)));
-    let script = if is_folder { RECEIVE_FOLDER } else { RECEIVE_FILE };
-    let sent = shell.script(script, &[remote, &name, &mode], Some(&mut content), &mut tokio::io::sink()).await;
+    let script = if is_folder { RECEIVE_FOLDER.into() } else { format!("{DESTINATION}{RECEIVE_FILE}") };
+    let arguments = [remote, &name, &format!("{:o}", pack::mode(&metadata)), &arrived.to_string()];
+    let sent = shell.script(&script, &arguments, Some(&mut content), &mut tokio::io::sink()).await;
     drop(content);
     // A broken pipe only says that the node stopped reading, and `sent` says why.
     let is_cut_off = |error: &anyhow::Error| {
@@ -105,7 +119,17 @@ impl Download<'_> {
     async fn by_name(&self, base: &str, bar: &ProgressBar) -> Result<bool> {
         let (name, no_folder) =
             (self.remote.rsplit('/').next(), if self.filter.exclude.is_empty() { "" } else { "true" });
-        match self.receive(SEND, &[base, self.remote, no_folder], name, bar).await {
+        let send = async |archive: &mut DuplexStream| {
+            let arguments = [base, self.remote, no_folder, &head_start::LARGE.to_string()];
+            let sent = self.shell.script(&format!("{PRELUDE}{SEND}"), &arguments, None, archive).await;
+            match sent.as_ref().err().and_then(anyhow::Error::downcast_ref) {
+                Some(Failed { code: IS_LARGE, complaint: facts }) => {
+                    Box::pin(head_start::download(self.shell, [base, self.remote], facts, archive)).await
+                }
+                _ => sent,
+            }
+        };
+        match self.receive(name, bar, send).await {
             Err(error) if exits_with(&error, IS_FOLDER) => self.by_listing(base, None, bar).await,
             Err(error) if exits_with(&error, MISSING) => Ok(false),
             outcome => outcome.map(|()| true),
@@ -128,7 +152,9 @@ impl Download<'_> {
         for some in chosen.chunks(NAMES_AT_ONCE) {
             let names: Vec<_> = some.iter().map(|path| format!("./{path}")).collect();
             let arguments: Vec<_> = [base, root].into_iter().chain(names.iter().map(String::as_str)).collect();
-            self.receive(SEND_THESE, &arguments, None, bar).await?;
+            let script = format!("{PRELUDE}{SEND_THESE}");
+            self.receive(None, bar, async |archive| self.shell.script(&script, &arguments, None, archive).await)
+                .await?;
         }
         if pattern.is_none() {
             fs::create_dir_all(self.local)?;
@@ -136,11 +162,17 @@ impl Download<'_> {
         Ok(pattern.is_none() || !chosen.is_empty())
     }
 
-    async fn receive(&self, script: &str, arguments: &[&str], name: Option<&str>, bar: &ProgressBar) -> Result<()> {
+    /// Unpacks the tar stream that `send` writes.
+    async fn receive(
+        &self,
+        name: Option<&str>,
+        bar: &ProgressBar,
+        send: impl AsyncFnOnce(&mut DuplexStream) -> Result<()>,
+    ) -> Result<()> {
         let (local, name, counter) = (self.local.to_owned(), name.map(str::to_owned), bar.clone());
         let (mut archive, unpacking) =
             stdio::to_thread(move |pipe| unpack::unpack(counter.wrap_read(pipe), &local, name.as_deref()));
-        let received = self.shell.script(&format!("{PRELUDE}{script}"), arguments, None, &mut archive).await;
+        let received = send(&mut archive).await;
         drop(archive);
         match (received, unpacking.await?) {
             // Unpacking failed first, and closed the pipe.

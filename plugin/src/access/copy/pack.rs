@@ -2,7 +2,7 @@
 
 use std::{
     fs::{File, Metadata},
-    io::{self, Read, Write},
+    io::{self, Read, Seek, Write},
     path::Path,
 };
 
@@ -25,21 +25,27 @@ pub fn mode(_: &Metadata) -> u32 {
     0o644
 }
 
-/// Gives `write` a file as long as it is now. What is added meanwhile is left out, and it is an error if it shrinks.
-fn as_it_is(path: &Path, write: impl FnOnce(&Metadata, &mut dyn Read) -> io::Result<()>) -> Result<()> {
-    let file = File::open(path)?;
+/// Gives `write` a file from an offset on, as long as it is now. What is added meanwhile is left out, and it is an error if it shrinks.
+fn as_it_is(path: &Path, from: u64, write: impl FnOnce(&Metadata, &mut dyn Read) -> io::Result<()>) -> Result<()> {
+    let mut file = File::open(path)?;
     let metadata = file.metadata()?;
-    let mut content = file.take(metadata.len());
+    file.seek(io::SeekFrom::Start(from))?;
+    let mut content = file.take(metadata.len().saturating_sub(from));
     write(&metadata, &mut content)?;
-    ensure!(content.limit() == 0, "it became shorter while it was read; copy it when nothing is writing to it");
+    ensure!(
+        content.limit() == 0 && from <= metadata.len(),
+        "it became shorter while it was read; copy it when nothing is writing to it"
+    );
     Ok(())
 }
 
-/// One file's bytes. A pipe, or a file that tells no size as those in `/proc` do, is read to its end.
-pub fn file(path: &Path, mut writer: impl Write) -> Result<()> {
+/// One file's bytes from an offset on. A pipe, or a file that tells no size as those in `/proc` do, is read to its end.
+pub fn file(path: &Path, from: u64, mut writer: impl Write) -> Result<()> {
     let mut copy = |content: &mut dyn Read| io::copy(content, &mut writer).map(drop);
     match path.metadata()? {
-        metadata if metadata.is_file() && metadata.len() > 0 => as_it_is(path, |_, content| copy(content))?,
+        metadata if metadata.is_file() && metadata.len() + from > 0 => {
+            as_it_is(path, from, |_, content| copy(content))?;
+        }
         _ => copy(&mut File::open(path)?)?,
     }
     Ok(writer.flush()?)
@@ -54,7 +60,7 @@ pub fn folder(root: &Path, filter: &Filter, writer: impl Write) -> Result<()> {
         let (path, metadata, mut header) = (entry.path(), entry.metadata()?, Header::new_gnu());
         let name = path.strip_prefix(root)?;
         let appended = if metadata.is_file() {
-            as_it_is(path, |metadata, content| {
+            as_it_is(path, 0, |metadata, content| {
                 header.set_metadata(metadata);
                 builder.append_data(&mut header, name, content)
             })
@@ -115,7 +121,7 @@ mod tests {
         let mut archive = tar::Archive::new(&growing.0[..]);
         assert_eq!(archive.entries().unwrap().map(|entry| entry.unwrap().size()).collect::<Vec<_>>(), [100_000]);
 
-        let error = file(&log, Meddler(Vec::new(), || resize(10))).unwrap_err();
+        let error = file(&log, 0, Meddler(Vec::new(), || resize(10))).unwrap_err();
         assert!(error.to_string().contains("became shorter"), "{error}");
     }
 }
