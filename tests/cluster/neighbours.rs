@@ -56,3 +56,16 @@ fn openshift_picks_the_user_and_refuses_a_fixed_one_and_a_stalled_gate_opens_whe
     wait_for("the pod runs", || alice.get("pod own").filter(|pod| pod["status"]["phase"] == "Running"));
     lab.eks_node_manager().in_namespace(&pool.namespace).kubectl("delete pod own --wait=false").ok();
 }
+
+#[test]
+fn a_limit_ranges_default_request_does_not_become_a_nodes_limit() {
+    let lab = Lab::shared();
+    let label = json!({"name": "small", "resources": {"requests": {"cpu": "10m"}}, "pod": {"image": IMAGE}});
+    let pool = lab.pool_beside(&[Neighbour::Budget], json!({"labels": [label]}));
+    let alice = pool.user("alice");
+    let pod = alice.get(&format!("pod {}", alice.request("small"))).unwrap();
+    assert_eq!(
+        pod["spec"]["containers"][0]["resources"],
+        json!({"requests": {"cpu": "10m", "ephemeral-storage": "1Mi"}, "limits": {"cpu": "10m"}})
+    );
+}

@@ -7,6 +7,8 @@ use crate::api::{Label, Resources};
 use crate::raw::{Draft, FieldPath, Json};
 use crate::values::{Amounts, Quantity, is_device};
 
+/// The annotation in which the API server names the resources that a LimitRange set.
+const LIMIT_RANGER: &str = "kubernetes.io/limit-ranger";
 /// What the API server and its admission plugins put into a spec or a container, with values that vary.
 const SERVER_FIELDS: [&str; 13] = [
     "containers",
@@ -54,7 +56,7 @@ fn is_left_out(key: &str, value: &Value) -> bool {
 }
 
 fn limit_ranged(pod: &Value) -> bool {
-    pod.annotation("kubernetes.io/limit-ranger").is_some()
+    pod.annotation(LIMIT_RANGER).is_some()
 }
 
 /// Whether a volume, or a mount, is the one that the API server adds for the account's token.
@@ -178,13 +180,26 @@ pub fn resources(draft: &mut Draft, label: Option<&Label>, defaults: &Resources)
     let main = main_container(draft.value());
     let pod_level = stated(draft.get(&["spec", "resources"]));
     let none = Resources::default();
+    let ranged = draft.value().annotation(LIMIT_RANGER).unwrap_or_default().to_owned();
     for list in ["initContainers", "containers"] {
         for index in 0..draft.get(&["spec", list]).items().len() {
             let at: FieldPath = &["spec", list, &index.to_string(), "resources"];
             let label = label.filter(|_| list == "containers" && Some(index) == main);
             let written_by_us = label.is_some_and(|label| label.pod.as_ref().is_some_and(|pod| pod.spec.is_none()));
             let own = stated(draft.get(at));
-            let wanted = resolve(&own, label.map_or(&none, |label| &label.resources), defaults, written_by_us);
+            let offered = label.map_or(&none, |label| &label.resources);
+            let mut wanted = resolve(&own, offered, defaults, written_by_us);
+            // A LimitRange's default request is no size that anyone chose for this node, so no limit follows from it.
+            let is_chosen = |resource: &str| {
+                let mut named = [offered, defaults].into_iter().flat_map(|source| [&source.requests, &source.limits]);
+                !ranged.contains(resource) || is_device(resource) || named.any(|amounts| amounts.contains_key(resource))
+            };
+            wanted.limits = wanted
+                .limits
+                .iter()
+                .map(|(name, amount)| (&**name, *amount))
+                .filter(|(name, _)| is_chosen(name))
+                .collect();
             for (side, wanted, own) in
                 [("requests", &wanted.requests, &own.requests), ("limits", &wanted.limits, &own.limits)]
             {
