@@ -40,9 +40,7 @@ fn built() -> Command {
 
 fn page() -> String {
     let root = built();
-    let mut page = String::from(
-        "# Commands\n\nGenerated from the plugin's help by `UPDATE_GENERATED=1 cargo test --bins reference`.\n\n",
-    );
+    let mut page = String::from("# Commands\n\nGenerated from the plugin's help by `make generate`.\n\n");
     page += "| Command | What it does |\n|---|---|\n";
     for command in commands(&root) {
         writeln!(page, "| [`{0}`](#{0}) | {1} |", command.get_name(), command.get_about().unwrap()).unwrap();
@@ -60,14 +58,14 @@ fn page() -> String {
 }
 
 #[test]
-fn the_page_is_up_to_date() {
+fn the_page_is_current() {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/reference/commands.md");
     if std::env::var_os("UPDATE_GENERATED").is_some() {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, page()).unwrap();
     }
     let is_current = fs::read_to_string(&path).is_ok_and(|stored| stored == page());
-    assert!(is_current, "docs/reference/commands.md is stale; run `UPDATE_GENERATED=1 cargo test --bins reference`");
+    assert!(is_current, "docs/reference/commands.md is stale; run `make generate`");
 }
 
 #[test]

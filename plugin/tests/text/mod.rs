@@ -121,7 +121,7 @@ async fn errors() {
         shell(&typed(NodeType::Namespace), None).await,
         shell(&handles[3], Some("7")).await,
         tunnel::Port::of(&typed(NodeType::Namespace), None, 80).err().unwrap().to_string(),
-        tunnel::refusal(refused(403, "pods \"small-x7k2p9qd\" is forbidden", &Value::Null)).to_string(),
+        format!("{:#}", tunnel::refusal(refused(403, "pods \"small-x7k2p9qd\" is forbidden", &Value::Null))),
         no_access(["ci", "lab"]).to_string(),
         refused(401, "Unauthorized", &Value::Null).to_string(),
         refused(500, "failed calling webhook \"mutate.nodepool.dev\": EOF", &Value::Null).to_string(),
