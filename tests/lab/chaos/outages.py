@@ -14,6 +14,7 @@ UNREACHABLE_SECONDS = 115
 # The manual's bound, and what a busy machine adds to it.
 ENDS_WITHIN = 90 + 20
 LEASE_SECONDS = 15
+NODE_LOST = 122
 
 
 def witness_pool(name: str, nodes: int) -> None:
@@ -58,9 +59,18 @@ def without_admission(api: Client) -> list[str]:
     return problems
 
 
+def mark_not_ready(*namespaces: str) -> None:
+    """What Kubernetes' node controller does to a silent machine's pods. The lab's own waits an hour, for busy cores."""
+    patch = '{"status": {"conditions": [{"type": "Ready", "status": "False"}]}}'
+    for namespace in namespaces:
+        for pod in call("kubectl", "--namespace", namespace, "get", "pods", "-o", "name").split():
+            call("kubectl", "--namespace", namespace, "patch", pod, "--subresource", "status", "--patch", patch)
+
+
 def without_kubelet(api: Client) -> list[str]:
-    """The lab's one machine answers no more. Nodes whose time is over make room all the same, and no other ends."""
+    """The lab's one machine answers no more. A job says so, nodes whose time is over make room, and no other ends."""
     witness_pool("dead", 4)
+    witness_pool("stranded", 1)
 
     def request(label: str, *more: str) -> str:
         return call("kubectl-nodepool", "request", label, "--pool", "dead", "--as", "hal", "-o", "name", *more)
@@ -68,6 +78,16 @@ def without_kubelet(api: Client) -> list[str]:
     def pod(name: str) -> Json:
         return api.find(f"/api/v1/namespaces/dead/pods/{name}") or {}
 
+    run = ["kubectl-nodepool", "run", "pod", "--pool", "stranded", "--as", "hal", "--reconnect-timeout", "1m", "--"]
+    job = subprocess.Popen(
+        [*run, "sh", "-c", "echo begun; sleep 600"],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+    assert job.stdout
+    job.stdout.readline()
     healthy, forced = request("pod"), request("pod")
     ending = [request(label, "--ttl", f"{LEASE_SECONDS}s") for label in ("isolated", "pod")]
     problems, kubelet = [], pid_of("kubelet")
@@ -77,6 +97,7 @@ def without_kubelet(api: Client) -> list[str]:
         said = plugin_once("release", "--force", forced)
         if said.stdout.strip() != f"{forced} released" or pod(forced):
             problems.append(f"release --force did not end a node on a dead machine: {said.stdout} {said.stderr}")
+        mark_not_ready("dead", "stranded")
         waiting = request("pod", "--count", "3", "--no-wait").split()
         until(
             "list to name the machine",
@@ -88,11 +109,15 @@ def without_kubelet(api: Client) -> list[str]:
         print(f"on a dead machine, nodes made room {seconds:.0f} s after their leases", flush=True)
         if seconds > ENDS_WITHIN:
             problems.append(f"{ending} held their room for {seconds:.0f} s past their leases")
-    except TimeoutError as error:
+        _, complaint = job.communicate(timeout=60)
+        if job.returncode != NODE_LOST or "seems dead" not in complaint:
+            problems.append(f"a job on a dead machine exited {job.returncode} with {complaint!r}")
+    except (TimeoutError, subprocess.TimeoutExpired) as error:
         problems.append(f"with a dead machine, {error}")
     finally:
+        job.kill()
         os.killpg(kubelet, signal.SIGCONT)
     if not pod(healthy) or "deletionTimestamp" in dig(pod(healthy), "metadata"):
         problems.append(f"{healthy} was ended within its lease, since its machine was silent")
-    call("kubectl", "delete", "pool", "dead")
+    call("kubectl", "delete", "pool", "dead", "stranded")
     return problems
