@@ -16,10 +16,10 @@ use nodepool::node::FailureKind;
 use nodepool::provision::ask::{Ask, selector};
 use nodepool::values::names;
 use serde_json::Value;
-use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::{
-    Order,
+    Order, RETRY_PAUSE,
     candidates::Candidate,
     pulse::{self, Rival},
     verdict::{self, Goal, Verdict},
@@ -268,9 +268,17 @@ impl Attempt {
                     Err(error) => return Ok(Err(Setback::Broken(error))),
                 },
                 () = at(lost_at) => {
-                    // The keeper deletes a node whose place another of the same request has taken.
-                    self.ensure_ours(&self.listed().await?)?;
-                    bail!(Exit::new(LAUNCH_FAILED, "the request was deleted while it waited"));
+                    // The keeper deletes a node whose place another of the same request has taken. That one may be
+                    // older than the watch: a rival's, or what a create got whose answer was lost.
+                    let mut listed = self.listed().await?;
+                    self.ensure_ours(&listed)?;
+                    listed.retain(|it| !self.known.contains_key(&it.node.uid));
+                    if listed.is_empty() {
+                        bail!(Exit::new(LAUNCH_FAILED, "the request was deleted while it waited"));
+                    }
+                    for handle in listed {
+                        self.note(handle);
+                    }
                 }
                 () = at(self.order.deadline) => bail!(Exit::new(TIMED_OUT, format!("timed out ({status}); allow more with --timeout"))),
             }
@@ -366,11 +374,16 @@ async fn at(moment: Option<Instant>) {
     }
 }
 
-/// The name is random, so if it is taken, an earlier try of ours got through.
+/// The name is random, so if it is taken, an earlier try of ours got through. A hand-over may delete that one at any time.
 async fn create(source: &Source, object: &Value) -> Answer<Handle> {
-    let stored = match source.cluster.create(&source.url(), object).await {
-        Err(error) if error.code() == Some(409) => source.cluster.get(&Url::object(object)).await?,
-        answer => answer?,
-    };
-    Ok(source.handle(stored))
+    loop {
+        let stored = match source.cluster.create(&source.url(), object).await {
+            Err(error) if error.code() == Some(409) => source.cluster.get_if_any(&Url::object(object)).await?,
+            answer => Some(answer?),
+        };
+        if let Some(stored) = stored {
+            return Ok(source.handle(stored));
+        }
+        sleep(RETRY_PAUSE).await;
+    }
 }

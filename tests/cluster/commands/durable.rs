@@ -245,3 +245,19 @@ fn a_read_only_node_keeps_jobs_and_one_with_no_shell_is_still_entered() {
     assert!(outcome.stderr.contains("cannot keep a job, since it has no sh"), "{outcome:?}");
     assert!(outcome.ok().starts_with("nodepool-webhook "));
 }
+
+#[needs(containers)]
+#[test]
+fn a_job_finds_the_warm_node_that_it_got_while_the_answer_was_lost() {
+    let lab = Lab::shared();
+    let pool = lean_pool(&lab, &json!([{"name": "small", "minReady": 1, "pod": {"image": IMAGE}}]));
+    let (ci, admin, relay) = (pool.user("ci"), pool.cluster_admin(), Relay::new(Link::LosingCreate));
+    let pods = |selector: &str| admin.kubectl(format!("get pods -o name -l {selector}")).ok();
+    admin.kubectl("wait pod --for=create -l nodepool.dev/warm --timeout=1m").ok();
+    admin.kubectl("wait pod --for=condition=Ready -l nodepool.dev/warm --timeout=1m").ok();
+    let warm = pods("nodepool.dev/warm");
+    let job = relay.nodepool(&ci, "run small -- hostname").start();
+    eventually("the warm node has taken the request's place", || pods("!nodepool.dev/warm") == warm);
+    relay.set(Link::Good);
+    assert_eq!(format!("pod/{}", job.finish().ok()), warm);
+}

@@ -26,6 +26,8 @@ pub enum Link {
     IdleLimit(u64),
     /// It answers every exec with 500.
     RefusingExec,
+    /// It goes down just as the answer to a pod's create comes back.
+    LosingCreate,
 }
 
 #[derive(Default)]
@@ -135,6 +137,11 @@ fn carry(mut from: &TcpStream, mut to: &TcpStream, state: &Mutex<State>, born: I
             if link == Link::RefusingExec && line.contains("/exec?") {
                 return drop(from.write_all(SERVER_ERROR));
             }
+        }
+        let is_create = |request: &String| request.starts_with("POST ") && request.contains("/pods");
+        if link == Link::LosingCreate && line.starts_with("HTTP/1.1 201") && now.request_lines.iter().any(is_create) {
+            now.link = Link::Down;
+            return;
         }
         drop(now);
         *used.lock().unwrap() = Instant::now();
