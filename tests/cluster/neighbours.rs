@@ -63,7 +63,7 @@ fn a_limit_ranges_default_request_does_not_become_a_nodes_limit() {
     let label = json!({"name": "small", "resources": {"requests": {"cpu": "10m"}}, "pod": {"image": IMAGE}});
     let pool = lab.pool_beside(&[Neighbour::Budget], json!({"labels": [label]}));
     let alice = pool.user("alice");
-    let pod = alice.get(&format!("pod {}", alice.request("small"))).unwrap();
+    let pod = alice.get(format!("pod {}", alice.request("small"))).unwrap();
     assert_eq!(
         pod["spec"]["containers"][0]["resources"],
         json!({"requests": {"cpu": "10m", "ephemeral-storage": "1Mi"}, "limits": {"cpu": "10m"}})
