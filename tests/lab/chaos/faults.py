@@ -30,6 +30,8 @@ from standins.api import Client, Json, dig
 LAB = Path(__file__).parent.parent / "lab"
 FLOW_CONTROL = "flowcontrol.apiserver.k8s.io/v1"
 HAND_OVER_SECONDS = {"graceful": 1, "kill": 20, "pause": 20}
+# The short form shares its machine, so it shows only that a keeper which stops does not leave its Lease to lapse.
+QUICK_HAND_OVER_SECONDS = HAND_OVER_SECONDS | {"graceful": 10}
 MEMORY_MIB = 128
 
 
@@ -171,7 +173,7 @@ class Faults:
         call("ctr", "tasks", "kill", "--signal", signal, container)
         seconds = until("another keeper", lambda: self._holder() not in ("", old), every=0.02)
         self.hand_overs.setdefault(cause, []).append(seconds)
-        if seconds > HAND_OVER_SECONDS[cause]:
+        if seconds > (QUICK_HAND_OVER_SECONDS if self.is_quick else HAND_OVER_SECONDS)[cause]:
             self.problems.append(f"a hand-over ({cause}) took {seconds:.1f} s")
         return container
 
