@@ -10,6 +10,7 @@ spec:
   admins:
   - {kind: Group, name: platform}
   limits: {nodes: 40, cpu: "64", memory: 128Gi}
+  sharing: Fair
   # Short, so that what a lost job leaves goes soon; a failure on hold stays for a working day.
   lease: {default: 1h, max: 6h, maxHold: 24h}
   # Beside what its label names, a job's own pod may use the cache's Secrets and nothing else.

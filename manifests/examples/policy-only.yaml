@@ -10,6 +10,7 @@ spec:
   # A Job's pods wait their turn, and are not refused.
   whenFull: Queue
   limits: {cpu: "40", memory: 80Gi}
+  sharing: Fair
   maxNode: {cpu: "8", memory: 16Gi}
   defaults:
     requests: {cpu: 250m, memory: 256Mi}

@@ -7,6 +7,8 @@ spec:
   users:
   - {kind: Group, name: developers}
   limits: {nodes: 10, cpu: "8", memory: 16Gi}
+  # When the pool is full, the next room goes to whoever has the least.
+  sharing: Fair
   defaults:
     requests: {cpu: 250m, memory: 256Mi}
     limits: {cpu: "2", memory: 1Gi}

@@ -6,6 +6,7 @@ metadata:
 spec:
   users: [{kind: Group, name: developers}]
   limits: {cpu: "16", memory: 32Gi}
+  sharing: Fair
   # A workload may name only what its label does, and is its creator's alone.
   allowedSecrets: []
   allowedServiceAccounts: []

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use nodepool::api::{Custom, Pool, PoolQuota, Spec};
 use nodepool::documents::Document;
-use nodepool::policy::{Catalog, Findings, validate_pool, validate_quota};
+use nodepool::policy::{Catalog, Findings, catalog::guarantees_in_pool, validate_pool, validate_quota};
 use nodepool::raw::{Json, keys};
 use nodepool::values::{Problem, names};
 
@@ -64,7 +64,11 @@ fn from_documents(documents: &[Document]) -> Result<Catalog> {
     }
     ensure!(errors.is_empty(), errors.join("\n"));
     ensure!(!pools.is_empty(), "--pools holds no Pool; start one with `kubectl nodepool init`");
-    Ok(Catalog::new(pools, quotas))
+    let catalog = Catalog::new(pools, quotas);
+    let oversold = catalog.pools().flat_map(|policy| guarantees_in_pool(&catalog, &policy.pool, None));
+    let oversold: Vec<_> = oversold.map(|problem| problem.to_string()).collect();
+    ensure!(oversold.is_empty(), oversold.join("\n"));
+    Ok(catalog)
 }
 
 fn add<S: Spec>(document: &Document, all: &mut Vec<Custom<S>>, validate: fn(&Custom<S>) -> Findings) -> Vec<Problem> {

@@ -8,7 +8,7 @@ use crate::values::Problem;
 pub fn check(catalog: &Catalog, review: &Review) -> Decision {
     let findings = match review.target() {
         Target::Pool => Pool::parse(&review.object).map(|pool| check_pool(catalog, &pool, review)),
-        _ => PoolQuota::parse(&review.object).map(|quota| catalog::validate_quota(&quota)),
+        _ => PoolQuota::parse(&review.object).map(|quota| check_quota(catalog, &quota, review)),
     };
     let Findings { errors, warnings } = findings.unwrap_or_else(|errors| Findings { errors, ..Findings::default() });
     Decision {
@@ -16,6 +16,14 @@ pub fn check(catalog: &Catalog, review: &Review) -> Decision {
         warnings: warnings.iter().map(ToString::to_string).collect(),
         ..Decision::default()
     }
+}
+
+fn check_quota(catalog: &Catalog, quota: &PoolQuota, review: &Review) -> Findings {
+    let mut findings = catalog::validate_quota(quota);
+    let in_pools = catalog::guarantees_of_quota(catalog, quota, PoolQuota::read(&review.old_object).ok().as_ref());
+    findings.errors.extend(in_pools.errors);
+    findings.warnings.extend(in_pools.warnings);
+    findings
 }
 
 fn check_pool(catalog: &Catalog, pool: &Pool, review: &Review) -> Findings {
@@ -26,6 +34,7 @@ fn check_pool(catalog: &Catalog, pool: &Pool, review: &Review) -> Findings {
     }
     let namespace = pool.namespace();
     let old = Pool::read(&review.old_object).ok();
+    findings.errors.extend(catalog::guarantees_in_pool(catalog, pool, old.as_ref()));
     let other = catalog.pool_in(namespace).map(|policy| policy.pool.name()).filter(|name| *name != pool.name());
     let message = match (old, other) {
         (Some(old), _) if old.namespace() != namespace => {

@@ -9,9 +9,11 @@ use crate::raw::{Draft, Json, keys};
 use crate::values::names;
 
 /// What a node gains only after it is stored, so that a new object with one of these is a copy.
-const LATER_STAMPS: [&str; 16] = [
+const LATER_STAMPS: [&str; 18] = [
     keys::EPOCH,
     keys::STARTED,
+    keys::ASKED_AT,
+    keys::RECLAIMED,
     keys::READY_AT,
     keys::HELD_SINCE,
     keys::WAITING,
@@ -28,13 +30,14 @@ const LATER_STAMPS: [&str; 16] = [
     keys::SECRETS,
 ];
 /// What was true of the original's request, and is not of the copy's.
-const OF_THE_REQUEST: [&str; 7] = [
+const OF_THE_REQUEST: [&str; 8] = [
     keys::BARE,
     keys::FINGERPRINT,
     keys::REQUEST_ID,
     keys::REQUEST_INDEX,
     keys::REQUEST_SIZE,
     keys::NO_QUEUE,
+    keys::TENANT,
     pod::SAFE_TO_EVICT,
 ];
 

@@ -163,8 +163,9 @@ pub fn label_problem(context: &Context, kind: Kind, object: &Value) -> Option<Vi
 
 /// Every stamp is as `mutate` would write it now, the gate is closed, and nothing else of ours is there.
 fn check_metadata(context: &Context, kind: Kind, object: &Value, offer: Option<&Offer>, found: &mut Vec<Violation>) {
-    let mut reserved = |path: String, message: &str| found.push(Violation::new(RESERVED, path, message));
     let stamps = Stamps::new(context, kind, object, offer);
+    found.extend(stamps.refusal);
+    let mut reserved = |path: String, message: &str| found.push(Violation::new(RESERVED, path, message));
     let tenure = context.tenure(kind, object);
     // Whether `mutate` was right to add these cannot be told afterwards; that they are harmless can.
     let harmless = |key: &str, value: &Value| match key {

@@ -8,6 +8,7 @@ mod ask;
 mod config;
 mod copies;
 mod create;
+mod delegation;
 mod kubevirt;
 mod mutate;
 pub mod preview;
@@ -47,6 +48,8 @@ pub const GROWTH: &str = "growth";
 pub const TAKEOVER: &str = "takeover";
 /// The node is someone else's.
 pub const HOLDER: &str = "holder";
+/// The sender may not act for the tenant that the workload names.
+pub const TENANT: &str = "tenant";
 /// The object is malformed.
 pub const INVALID: &str = "invalid";
 

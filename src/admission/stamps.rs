@@ -4,22 +4,24 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::Context;
+use super::{Context, delegation};
 use crate::api::{Kind, Label, NodeType};
 use crate::node::{Tenure, Ticket, decoded};
-use crate::policy::{Offer, identity_labels, nodepool_labels};
+use crate::policy::{Offer, Violation, identity_labels, nodepool_labels};
 use crate::raw::{Json, Meta, keys, to_text};
 use crate::state::abridge;
 use crate::values::Amounts;
 
 /// What a user may write under our prefix on a new workload.
 pub const ASKED_LABELS: [&str; 2] = [keys::LABEL, keys::REQUEST];
-pub const ASKED_ANNOTATIONS: [&str; 9] = [
+pub const ASKED_ANNOTATIONS: [&str; 11] = [
     keys::REQUEST_ID,
     keys::REQUEST_SIZE,
     keys::REQUEST_INDEX,
     keys::PRIORITY,
     keys::NO_QUEUE,
+    keys::PREEMPTIBLE,
+    keys::TENANT,
     keys::TAGS,
     keys::TTL,
     keys::HEARTBEAT,
@@ -33,6 +35,8 @@ pub type Expected = Vec<(&'static str, Option<String>)>;
 pub struct Stamps {
     pub labels: Expected,
     pub annotations: Expected,
+    /// Why it may not be for the tenant that it names.
+    pub refusal: Option<Violation>,
 }
 
 impl Stamps {
@@ -58,7 +62,7 @@ impl Stamps {
         let name_if = |wanted| (by_person && tenure == wanted).then(|| user.username.clone());
         let (extra, per_worker) = charges(context, kind, object, offer);
         let amounts = |amounts: Amounts| (!amounts.is_empty()).then(|| to_text(&amounts));
-        let annotations = vec![
+        let mut annotations = vec![
             (keys::HOLDER, name_if(Tenure::Leased)),
             (keys::CREATOR, name_if(Tenure::Plain)),
             (keys::GROUPS, by_person.then(|| abridge::stamped_groups(&user.groups, context.catalog))),
@@ -70,7 +74,10 @@ impl Stamps {
                 offer.filter(|_| kind == Kind::Sandbox).map(|offer| offer.label.node_type().name().to_owned()),
             ),
         ];
-        Self { labels, annotations }
+        // One that is refused is left as it was sent, for `validate` to find.
+        let tenant = delegation::tenant(context, by_person.then_some(user), object);
+        annotations.extend(tenant.as_ref().ok().map(|tenant| (keys::TENANT, tenant.map(str::to_owned))));
+        Self { labels, annotations, refusal: tenant.err() }
     }
 }
 
@@ -100,6 +107,16 @@ impl Context<'_> {
 /// [`identity_labels`] for the object under review.
 pub fn own_labels(context: &Context, label: &Label, object: &Value) -> BTreeMap<String, String> {
     let user = Some(context.user).filter(|_| !context.by_keeper());
+    let tenant = delegation::tenant(context, user, object).unwrap_or_default();
+    let user = user.map(|user| user.clone().acting_for(tenant));
     let tags = decoded(object, keys::TAGS).unwrap_or_default();
-    identity_labels(context.catalog, context.pool, label, object.name(), user, Ticket::read(object).as_ref(), tags)
+    identity_labels(
+        context.catalog,
+        context.pool,
+        label,
+        object.name(),
+        user.as_ref(),
+        Ticket::read(object).as_ref(),
+        tags,
+    )
 }

@@ -12,6 +12,7 @@ use crate::values::{Amounts, Quantity, Span};
 pub type Fragment = Map<String, Value>;
 
 api_enum! { pub enum PullPolicy { IfNotPresent, Always, Never } }
+api_enum! { pub enum Day { Mon, Tue, Wed, Thu, Fri, Sat, Sun } }
 
 api_struct! {
     /// Exactly one of `pod`, `namespace`, `vm` and `cluster` must be set.
@@ -24,6 +25,10 @@ api_struct! {
         pub users: Vec<Subject>,
         /// How many warm nodes to keep.
         pub min_ready: u32,
+        /// With this above `minReady`, the stock grows up to it with demand: to the most requests in any one launch time of the last hour.
+        pub max_ready: Option<u32>,
+        /// Hours of the week with another `minReady`. Where they overlap, the highest counts.
+        pub schedule: Vec<Hours>,
         /// Warm nodes older than this are replaced. Default: never.
         pub max_ready_age: Option<Span>,
         /// A request is the label's, else the pool's default. A limit is the label's, else the pool's default, else the request. Zero cancels a default. For a namespace, the envelope of all that runs inside.
@@ -48,6 +53,21 @@ api_struct! {
         pub vm: Option<VmLabel>,
         /// The node is a kubeadm cluster of virtual machines.
         pub cluster: Option<ClusterLabel>,
+    }
+}
+
+api_struct! {
+    pub struct Hours {
+        /// The days on which they begin. Default: every day.
+        pub days: Vec<Day>,
+        /// When they begin, as HH:MM. Default: 00:00.
+        pub from: Option<String>,
+        /// When they end, as HH:MM: on the next day, unless it is after `from`. Default: 00:00.
+        pub to: Option<String>,
+        /// An IANA time zone, such as Europe/Berlin. Default: UTC.
+        pub time_zone: Option<String>,
+        /// How many warm nodes to keep at least.
+        pub min_ready: u32,
     }
 }
 
@@ -163,6 +183,11 @@ fn count(count: u32) -> Quantity {
 }
 
 impl Label {
+    /// The most warm nodes that it ever keeps.
+    pub fn most_ready(&self) -> u32 {
+        self.schedule.iter().map(|hours| hours.min_ready).chain(self.max_ready).fold(self.min_ready, u32::max)
+    }
+
     /// What a user of this label gets.
     pub fn node_type(&self) -> NodeType {
         match self {

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
+use wildmatch::WildMatch;
 
-use super::{Custom, Label, NodeType, Resources, Spec, Subject};
+use super::{Custom, Label, NodeType, Resources, Spec, Subject, User};
 use crate::values::{Amounts, Span};
 
 /// A Pool, with its metadata and status.
@@ -16,6 +17,7 @@ impl Spec for PoolSpec {
 }
 
 api_enum! { pub enum WhenFull { Deny, Queue } }
+api_enum! { pub enum Sharing { Priority, Fair } }
 api_enum! { pub enum Enforcement { Enforce, Warn } }
 api_enum! { pub enum PodSecurity { #[serde(rename = "baseline")] Baseline, #[serde(rename = "restricted")] Restricted } }
 
@@ -38,6 +40,14 @@ api_struct! {
         pub limits: Amounts,
         /// What happens to a pod or VM that a user submits when there is no room. The plugin's requests queue. Default: Deny.
         pub when_full: WhenFull,
+        /// Who gets the next room. Priority: the highest priority, then the oldest. Fair: tenants within their guarantees, then the one that has borrowed least. Default: Priority.
+        pub sharing: Sharing,
+        /// Lets a tenant take its guarantee back by ending borrowers' preemptible nodes; `{}` turns it on. Needs `sharing: Fair`. Default: off.
+        pub reclaim: Option<Reclaim>,
+        /// Shared accounts that may act for tenants.
+        pub delegates: Vec<Delegate>,
+        /// The key of a Kubernetes label by which a delegate's pod names its tenant.
+        pub tenant_label: Option<String>,
         /// Warn gives workloads labels and warnings only: no gate, no denial, no changed resources. Default: Enforce.
         pub enforcement: Enforcement,
         /// The Pod Security Standard that pods must meet, apart from what their label grants. Default: baseline.
@@ -76,6 +86,26 @@ api_struct! {
         pub node_attributes: BTreeMap<String, Value>,
         /// The kinds of node on offer.
         pub labels: Vec<Label>,
+    }
+}
+
+api_struct! {
+    pub struct Reclaim {
+        /// How long a request waits before anything is ended for it. Default: 2m.
+        pub after: Option<Span>,
+        /// How long a node runs before it may be chosen. Default: 5m.
+        pub min_runtime: Option<Span>,
+        /// How long a node runs on once it is chosen. Default: 30s.
+        pub notice: Option<Span>,
+    }
+}
+
+api_struct! {
+    pub struct Delegate {
+        /// The accounts.
+        pub users: Vec<Subject>,
+        /// Names or patterns (`team-*`) of the tenants that they may act for.
+        pub tenants: Vec<String>,
     }
 }
 
@@ -174,6 +204,17 @@ impl Pool {
         self.spec.private_workloads && self.spec.enforcement == Enforcement::Enforce
     }
 
+    /// Whether `user` may act for the tenant of this name.
+    pub fn delegates(&self, tenant: &str, user: &User) -> bool {
+        let theirs = self.spec.delegates.iter().filter(|delegate| user.is_among(&delegate.users));
+        theirs.flat_map(|delegate| &delegate.tenants).any(|pattern| WildMatch::new(pattern).matches(tenant))
+    }
+
+    /// The terms of reclaim, if it is in force.
+    pub fn reclaim(&self) -> Option<&Reclaim> {
+        self.spec.reclaim.as_ref().filter(|_| self.spec.sharing == Sharing::Fair)
+    }
+
     /// The label of this name.
     pub fn label(&self, name: &str) -> Option<&Label> {
         self.spec.labels.iter().find(|label| label.name == name)
@@ -187,6 +228,23 @@ impl Pool {
     /// Whether its users can request nodes.
     pub fn is_ready(&self) -> bool {
         !self.is_deleting() && self.ready_condition().is_some_and(|condition| condition.status == "True")
+    }
+}
+
+impl Reclaim {
+    /// How long a request waits before anything is ended for it.
+    pub fn after(&self) -> Span {
+        self.after.unwrap_or(Span::minutes(2))
+    }
+
+    /// How long a node runs before it may be chosen.
+    pub fn min_runtime(&self) -> Span {
+        self.min_runtime.unwrap_or(Span::minutes(5))
+    }
+
+    /// How long a node runs on once it is chosen.
+    pub fn notice(&self) -> Span {
+        self.notice.unwrap_or(Span(30))
     }
 }
 

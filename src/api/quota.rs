@@ -1,4 +1,4 @@
-//! `PoolQuota`: a limit across pools.
+//! `PoolQuota`: a limit across pools, and a tenant's share of each.
 
 use super::{Custom, Spec, Subject, User};
 use crate::values::Amounts;
@@ -12,7 +12,7 @@ impl Spec for PoolQuotaSpec {
 }
 
 api_struct! {
-    /// A limit across pools, for some users or for everyone.
+    /// A limit across pools, for some users or for everyone. Its users are one tenant, with a guarantee and a weight.
     pub struct PoolQuotaSpec {
         /// The pools that it covers. Default: all.
         pub pools: Vec<String>,
@@ -20,9 +20,13 @@ api_struct! {
         pub users: Vec<Subject>,
         /// Give each user this much, instead of one amount to share.
         pub per_user: bool,
-        /// The most that may be requested, by resource name; `nodes` counts workloads.
+        /// The most that may be requested, by resource name; `nodes` counts workloads. Default: no limit.
         pub limits: Amounts,
-        /// The value of `{request.tenant_name}` in dynamic labels. Default: the quota's name.
+        /// What its users get before anyone borrows, in each pool that it covers and that has `sharing: Fair`. Default: 0 of each resource.
+        pub guarantee: Amounts,
+        /// How much it may borrow compared with other tenants. With 0 it gets only what nobody else wants. Default: 1.
+        pub weight: Option<u32>,
+        /// The value of `{request.tenant_name}` in dynamic labels, and a second name by which delegates may call the tenant. Default: the quota's name.
         pub tenant_name: Option<String>,
     }
 }
@@ -42,9 +46,24 @@ impl PoolQuota {
     pub fn covers(&self, pool: &str, user: Option<&User>) -> bool {
         let spec = &self.spec;
         let whose = match user {
-            Some(user) => spec.users.is_empty() || user.is_among(&spec.users),
+            Some(user) => spec.users.is_empty() || self.names(user),
             None => spec.users.is_empty() && !spec.per_user,
         };
-        whose && (spec.pools.is_empty() || spec.pools.iter().any(|name| name == pool))
+        whose && self.covers_pool(pool)
+    }
+
+    /// Whether any workload of this pool can count.
+    pub fn covers_pool(&self, pool: &str) -> bool {
+        self.spec.pools.is_empty() || self.spec.pools.iter().any(|name| name == pool)
+    }
+
+    /// Whether the user is among its `users`, or acts for it.
+    pub fn names(&self, user: &User) -> bool {
+        user.is_among(&self.spec.users) || user.acts_for().is_some_and(|tenant| self.is_called(tenant))
+    }
+
+    /// Whether a delegate may mean it by this name.
+    pub fn is_called(&self, tenant: &str) -> bool {
+        self.name() == tenant || self.spec.tenant_name.as_deref() == Some(tenant)
     }
 }

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::values::{Problem, names};
 
+/// With a tenant's name after it, the group of whoever acts for that tenant. No identity provider can put anyone in it.
+pub const TENANT_GROUP: &str = "nodepool.dev/tenant:";
+
 api_enum! { pub enum SubjectKind { User, Group, ServiceAccount } }
 
 /// A user, group or ServiceAccount, as in a RoleBinding.
@@ -25,7 +28,7 @@ pub struct Subject {
 }
 
 /// An authenticated user.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct User {
     pub username: String,
@@ -94,6 +97,18 @@ impl fmt::Display for Subject {
 }
 
 impl User {
+    /// This user as the owner of a workload that is for `tenant`, or else their own. The tenant's group comes last.
+    pub fn acting_for(mut self, tenant: Option<&str>) -> Self {
+        self.groups.retain(|group| !group.starts_with(TENANT_GROUP));
+        self.groups.extend(tenant.map(|tenant| format!("{TENANT_GROUP}{tenant}")));
+        self
+    }
+
+    /// The tenant that [`User::acting_for`] was given.
+    pub fn acts_for(&self) -> Option<&str> {
+        self.groups.last()?.strip_prefix(TENANT_GROUP)
+    }
+
     /// Whether any of `subjects` names this user.
     pub fn is_among(&self, subjects: &[Subject]) -> bool {
         subjects.iter().any(|subject| subject.names(self))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::api::{PoolQuotaStatus, PoolStatus, SandboxStatus};
-use crate::node::{Failure, Node, Stuck, Tenure, Waiting};
+use crate::node::{Failure, Node, Reclaimed, Stuck, Tenure, Waiting};
 use crate::state::Entry;
 
 /// One thing for the keeper to do.
@@ -45,6 +45,8 @@ pub enum Step {
     Beat(String),
     /// Say why it cannot be deleted, or stop saying so.
     MarkStuck(Option<Stuck>),
+    /// Say when it will be ended for another tenant's guarantee, or take that back.
+    Notice(Option<Reclaimed>),
     Fail(Failure),
     Report(SandboxStatus),
     Delete(Why),
@@ -87,6 +89,8 @@ pub enum Why {
     ClientGone,
     Reaped,
     PoolDeleted,
+    /// Another tenant needs its guarantee back.
+    Reclaimed,
     /// Another node serves its place in the request.
     Served,
     Incomplete,
@@ -123,6 +127,12 @@ impl Step {
             Self::MarkReady => (false, "Ready", "the node is ready".into()),
             Self::MarkHeld => (false, "Held", node.hold.as_ref()?.reason.clone()),
             Self::MarkStuck(Some(stuck)) => (true, "Stuck", stuck.cause.clone()),
+            Self::Notice(Some(Reclaimed { at, tenant })) => (
+                true,
+                "Reclaiming",
+                format!("it ends at {at:.0}, since the tenant {tenant:?} needs its guarantee back"),
+            ),
+            Self::Notice(None) => (false, "Spared", "it is no longer to be reclaimed".into()),
             Self::Fail(failure) => (true, "Failed", failure.message.clone()),
             Self::Delete(why) => (matches!(why, Why::WarmFailed(_) | Why::ClientGone), "Released", why.explain()?),
             _ => return None,
@@ -156,13 +166,14 @@ impl Why {
             Self::ClientGone => "the command that requested it stopped renewing it",
             Self::Reaped => "it had failed",
             Self::PoolDeleted => "its pool is being deleted",
+            Self::Reclaimed => "it was preemptible, and another tenant needed its guarantee back",
             Self::Served => return None,
             Self::Incomplete => "the rest of its request never arrived",
             Self::WarmOutdated => "the warm node was too old, or its label or one of its Secrets changed",
             Self::WarmDiffers => {
                 "the warm pod is not what a request gets now: a LimitRange or another webhook has changed"
             }
-            Self::WarmSurplus => "there were more warm nodes than minReady",
+            Self::WarmSurplus => "there were more warm nodes than the label keeps",
             Self::WarmGivesWay => "the warm node gave way to a waiting request",
             Self::WarmFailed(cause) => return Some(format!("the warm node failed: {cause}")),
         };

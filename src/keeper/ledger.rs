@@ -9,8 +9,10 @@ use jiff::Timestamp;
 
 use super::{
     Action, Step,
+    demand::Demand,
     retries::{Key, Retries},
     stock::StockHistory,
+    turns::Turns,
     writes,
 };
 use crate::api::Kind;
@@ -87,6 +89,8 @@ pub struct Ledger {
     pub(super) pending: HashMap<String, Pending>,
     pub(super) retries: Retries,
     pub(super) stock: StockHistory,
+    pub(super) demand: Demand,
+    pub(super) turns: Turns,
 }
 
 impl Ledger {
@@ -109,8 +113,9 @@ impl Ledger {
             };
             (node.uid.clone(), pending)
         });
-        let (retries, stock) = Default::default();
-        Self { epoch: epoch.to_owned(), watching_since: now, serial: 0, pending: pending.collect(), retries, stock }
+        let (retries, stock, turns) = Default::default();
+        let (pending, demand) = (pending.collect(), Demand::new(snapshot, now));
+        Self { epoch: epoch.to_owned(), watching_since: now, serial: 0, pending, retries, stock, demand, turns }
     }
 
     /// The name of this keeper's term.
@@ -127,12 +132,16 @@ impl Ledger {
     pub fn observe(&mut self, snapshot: &Snapshot, now: Timestamp) {
         self.pending.retain(|uid, pending| {
             let (kind, namespace, name) = &pending.place;
-            snapshot
-                .entry(*kind, namespace, name)
-                .is_some_and(|entry| entry.node.uid == *uid && entry.node.version == pending.version)
+            let shown = snapshot.entry(*kind, namespace, name).map(|entry| &entry.node).filter(|node| node.uid == *uid);
+            let is_unseen = shown.is_some_and(|node| node.version == pending.version);
+            if let Some(assumed) = pending.assumed.as_ref().filter(|_| !is_unseen) {
+                self.turns.note(&snapshot.catalog, shown.unwrap_or(assumed));
+            }
+            is_unseen
         });
         self.retries.forget_old(snapshot, now);
         self.stock.observe(snapshot, now);
+        self.demand.observe(snapshot, now);
     }
 
     /// Call this for each action of a plan before the next plan is made.
@@ -149,6 +158,7 @@ impl Ledger {
                 };
                 self.pending.insert(node.uid.clone(), pending);
                 self.stock.begin_write(node, step, snapshot, now);
+                self.demand.begin_write(node, step, snapshot, now);
             }
             Action::Stock { pool, label, id } => self.stock.begin_create(pool, label, id, snapshot),
             _ => {}

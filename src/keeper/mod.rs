@@ -4,6 +4,7 @@
 //! ledger only makes it more careful: it counts writes that the watches have not shown yet, and spaces out retries.
 
 mod action;
+mod demand;
 mod endings;
 mod heartbeats;
 mod ledger;
@@ -14,6 +15,7 @@ mod retries;
 mod sandboxes;
 mod secrets;
 mod stock;
+mod turns;
 mod upkeep;
 mod vms;
 mod warm;

@@ -8,7 +8,7 @@ use std::{
 use jiff::Timestamp;
 
 use super::{Action, Ledger, Step};
-use crate::api::User;
+use crate::api::{Pool, User};
 use crate::node::{Health, Node, Tenure};
 use crate::policy::{Limit, Policy, Usage, usage};
 use crate::state::{Entry, Snapshot};
@@ -76,6 +76,12 @@ impl<'a> PlanState<'a> {
 
     pub fn nodes(&self) -> impl Iterator<Item = PlannedNode<'a>> {
         self.pools.iter().flat_map(|(_, nodes)| nodes).copied()
+    }
+
+    /// The workloads of one pool.
+    pub fn nodes_of(&self, pool: &Pool) -> &[PlannedNode<'a>] {
+        let found = self.pools.binary_search_by_key(&pool.name(), |(policy, _)| policy.pool.name());
+        found.map_or(&[], |index| &self.pools[index].1)
     }
 
     /// Some of the nodes, in a list that lets the plan be changed meanwhile.
@@ -155,6 +161,16 @@ impl<'a> PlanState<'a> {
 impl<'a> PlannedNode<'a> {
     pub fn limits(&self, snapshot: &'a Snapshot) -> Vec<Limit<'a>> {
         usage::limits(&snapshot.catalog, &self.policy.pool, self.node.user.as_ref())
+    }
+
+    /// What its request asked for, up to the pool's cap.
+    pub fn priority(&self) -> i32 {
+        self.node.ticket.as_ref().map_or(0, |ticket| ticket.priority).min(self.policy.pool.max_priority())
+    }
+
+    /// Whether it takes room, and for a tenant.
+    pub fn is_tenants(&self) -> bool {
+        self.tenure != Tenure::Warm && self.node.is_charged()
     }
 
     /// Whether the keeper answers for its start: the plugin asked for it, or it is warm.

@@ -8,7 +8,7 @@ use super::{
     queue::Queue,
     warm,
 };
-use crate::api::{Condition, LabelStatus, Pool, PoolQuotaStatus, PoolStatus};
+use crate::api::{Condition, LabelStatus, PoolQuotaStatus, PoolStatus};
 use crate::node::{State, Tenure};
 use crate::policy::{Offer, Policy, Scope};
 use crate::raw::keys::{self, POD_SECURITY_LABEL};
@@ -34,7 +34,7 @@ pub fn run(plan: &mut PlanState) {
                     || plan.ledger.retries.has_tried(pool, &PoolStep::Finish);
                 match withdrawn {
                     false => PoolStep::Withdraw,
-                    true if snapshot.is_listed(pool.namespace()) && !nodes(plan, pool).iter().any(remains) => {
+                    true if snapshot.is_listed(pool.namespace()) && !plan.nodes_of(pool).iter().any(remains) => {
                         PoolStep::Finish
                     }
                     true => continue,
@@ -44,11 +44,6 @@ pub fn run(plan: &mut PlanState) {
         };
         plan.act(Action::Pool(pool.name().to_owned(), step));
     }
-}
-
-fn nodes<'a, 'b>(plan: &'b PlanState<'a>, pool: &Pool) -> &'b [PlannedNode<'a>] {
-    let found = plan.pools.binary_search_by_key(&pool.name(), |(policy, _)| policy.pool.name());
-    found.map_or(&[], |index| &plan.pools[index].1)
 }
 
 pub fn report(plan: &mut PlanState, queue: &Queue) {
@@ -113,7 +108,8 @@ fn condition(plan: &PlanState, policy: &Policy) -> Option<Condition> {
 
 fn labels(plan: &PlanState, policy: &Policy) -> Vec<LabelStatus> {
     let pool = &policy.pool;
-    let warm: Vec<_> = nodes(plan, pool)
+    let warm: Vec<_> = plan
+        .nodes_of(pool)
         .iter()
         .filter(|planned| planned.tenure == Tenure::Warm && planned.node.state() == State::Ready)
         .collect();
@@ -140,6 +136,6 @@ fn problem(plan: &PlanState, policy: &Policy, offer: &Offer) -> Option<String> {
             pool.namespace()
         ));
     }
-    let of_stock = || ledger.stock.problem(pool.name(), &offer.label.name).filter(|_| offer.label.min_ready > 0);
+    let of_stock = || ledger.stock.problem(pool.name(), &offer.label.name).filter(|_| offer.label.most_ready() > 0);
     warm::obstacle(plan.snapshot, offer).or_else(of_stock)
 }

@@ -148,7 +148,7 @@ pub fn run<'a>(plan: &mut PlanState<'a>, queue: &Queue<'a>) {
         for offer in policy.offers() {
             let key = (policy.pool.name(), offer.label.name.as_str());
             let (stock, leaving) = (stocks.remove(&key).unwrap_or_default(), leaving.remove(&key).unwrap_or(0));
-            if offer.label.min_ready > 0 || !stock.is_empty() {
+            if offer.label.most_ready() > 0 || !stock.is_empty() {
                 keep(plan, queue, policy, offer, &stock, leaving, &mut launching);
             }
         }
@@ -174,7 +174,7 @@ fn keep<'a>(
     launching: &mut u32,
 ) {
     let (pool, label) = (&policy.pool, &offer.label);
-    let target = label.min_ready as usize;
+    let target = plan.ledger.demand.target(pool.name(), offer, plan.now) as usize;
     let mut live: Vec<_> = stock
         .iter()
         .copied()

@@ -33,6 +33,7 @@ pub fn patch(catalog: &Catalog, node: &Node, step: &Step, epoch: &str, now: Time
         Step::MarkHeld => annotate(keys::HELD_SINCE, stamp(now)),
         Step::Beat(text) => annotate(keys::HEARTBEAT, text.as_str().into()),
         Step::MarkStuck(stuck) => annotate(keys::STUCK, stuck.as_ref().map(to_text).into()),
+        Step::Notice(notice) => annotate(keys::RECLAIMED, notice.as_ref().map(to_text).into()),
         Step::Fail(failure) => annotate(keys::FAILURE, to_text(failure).into()),
         Step::Report(status) => json!({"status": status.as_patch()}),
     };
@@ -66,7 +67,8 @@ fn claim(catalog: &Catalog, warm: &Node, asker: &Node, now: Timestamp) -> Option
     labels[keys::REQUEST] = to_value(&ticket.key);
     let mut annotations = Ask::of(asker, ticket).annotations();
     annotations[keys::HOLDER] = user.username.as_str().into();
-    annotations[keys::GROUPS] = to_text(&user.groups).into();
+    annotations[keys::GROUPS] = to_text(&user.clone().acting_for(None).groups).into();
+    annotations[keys::ASKED_AT] = stamp(asker.created);
     annotations[keys::STARTED] = stamp(now);
     if warm.kind() == Kind::Pod {
         for (key, value) in pod::autoscaler_annotations(label, Tenure::Leased).entries() {

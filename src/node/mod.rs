@@ -33,7 +33,7 @@ pub struct Node {
     pub created: Timestamp,
     pub label: Option<String>,
     pub tenure: Tenure,
-    /// The holder of a leased node, or whoever made a plain workload.
+    /// The holder of a leased node, or whoever made a plain workload; with the tenant that they act for, if any.
     pub user: Option<User>,
     pub pool_uid: Option<String>,
     pub fingerprint: Option<String>,
@@ -68,12 +68,16 @@ pub struct Node {
     pub heartbeat: Option<String>,
     pub hold: Option<Box<Hold>>,
     pub wants_credentials: bool,
+    pub preemptible: bool,
 
+    /// See [`keys::ASKED_AT`].
+    pub asked_at: Option<Timestamp>,
     pub started: Option<Timestamp>,
     pub ready_at: Option<Timestamp>,
     pub held_since: Option<Timestamp>,
     pub waiting: Option<Box<Waiting>>,
     pub failure: Option<Box<Failure>>,
+    pub reclaimed: Option<Box<Reclaimed>>,
     pub replaced_by: Option<String>,
     pub access: Option<String>,
     pub stuck: Option<Box<Stuck>>,
@@ -167,6 +171,19 @@ pub struct Waiting {
     /// For what has run before, such as a cluster that wants to grow: when it joined the queue.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Timestamp>,
+    /// Since when room is being reclaimed for it. That room is its alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reclaiming: Option<Timestamp>,
+}
+
+/// The notice that a preemptible node will be ended for another tenant's guarantee.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reclaimed {
+    /// When it ends. Until then the notice can be taken back.
+    pub at: Timestamp,
+    /// The tenant that needs the room.
+    pub tenant: String,
 }
 
 /// Why the keeper gave a node up.
@@ -227,7 +244,10 @@ impl Node {
             (Some("true"), _) => Tenure::Leased,
             _ => Tenure::Plain,
         };
-        let username = text(keys::HOLDER).or_else(|| text(keys::CREATOR));
+        let user = text(keys::HOLDER).or_else(|| text(keys::CREATOR)).map(|username| {
+            let tenant = object.annotation(keys::TENANT).filter(|tenant| names::is_tenant(tenant));
+            User { username, groups: decoded(object, keys::GROUPS).unwrap_or_default() }.acting_for(tenant)
+        });
         let mut secrets = if tenure == Tenure::Warm { secrets::named_in(&object["spec"]) } else { Vec::new() };
         secrets.retain(|name| !name.starts_with(&Kind::Vm.dependent_name(metadata["name"].text())));
         Self {
@@ -243,7 +263,7 @@ impl Node {
             created: metadata["creationTimestamp"].text().parse().unwrap_or_default(),
             label: object.label(keys::LABEL).map(str::to_owned),
             tenure,
-            user: username.map(|username| User { username, groups: decoded(object, keys::GROUPS).unwrap_or_default() }),
+            user,
             pool_uid: text(keys::POOL_UID),
             fingerprint: text(keys::FINGERPRINT),
             ticket: Ticket::read(object).filter(|_| tenure == Tenure::Leased).map(Box::new),
@@ -254,6 +274,9 @@ impl Node {
             heartbeat: text(keys::HEARTBEAT),
             hold: decoded(object, keys::HOLD),
             wants_credentials: object.annotation(keys::CREDENTIALS) == Some("true"),
+            preemptible: tenure == Tenure::Leased && object.annotation(keys::PREEMPTIBLE) == Some("true"),
+            asked_at: parsed(object, keys::ASKED_AT),
+            reclaimed: decoded(object, keys::RECLAIMED).filter(|_| tenure == Tenure::Leased),
             started: parsed(object, keys::STARTED),
             ready_at: parsed(object, keys::READY_AT),
             held_since: parsed(object, keys::HELD_SINCE),
@@ -273,6 +296,11 @@ impl Node {
     /// The user name of whoever has leased it.
     pub fn holder(&self) -> Option<&str> {
         self.user.as_ref().filter(|_| self.tenure == Tenure::Leased).map(|user| user.username.as_str())
+    }
+
+    /// The tenant that a delegate made it for.
+    pub fn tenant(&self) -> Option<&str> {
+        self.user.as_ref()?.acts_for()
     }
 
     /// Its place in its request, if it has one.

@@ -37,7 +37,7 @@ pub fn identity_labels(
         id: ticket.map_or(id, |ticket| &ticket.id),
         label: &label.name,
         requestor: user.map_or("NodePool:min-ready", |user| &user.username),
-        tenant: user.and_then(|user| catalog.tenant(pool.name(), user)),
+        tenant: user.and_then(|user| user.acts_for().or_else(|| catalog.tenant(pool.name(), user))),
         priority: ticket.map_or(0, |ticket| ticket.priority),
         tags,
     };

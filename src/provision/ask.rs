@@ -21,6 +21,9 @@ pub struct Ask {
     pub size: u32,
     pub priority: i32,
     pub no_queue: bool,
+    pub preemptible: bool,
+    /// The tenant that a delegate acts for.
+    pub tenant: Option<String>,
     pub ttl: Option<Span>,
     pub tags: BTreeMap<String, String>,
     /// Set by a client that will go on changing it. See [`keys::HEARTBEAT`].
@@ -107,6 +110,8 @@ impl Ask {
             size: ticket.size,
             priority: ticket.priority,
             no_queue: ticket.no_queue,
+            preemptible: node.preemptible,
+            tenant: node.tenant().map(str::to_owned),
             ttl: node.ttl,
             tags: node.tags.clone(),
             heartbeat: node.heartbeat.clone(),
@@ -121,6 +126,8 @@ impl Ask {
             (keys::REQUEST_SIZE, Some(self.size.to_string())),
             (keys::PRIORITY, (self.priority != 0).then(|| self.priority.to_string())),
             (keys::NO_QUEUE, self.no_queue.then(|| "true".into())),
+            (keys::PREEMPTIBLE, self.preemptible.then(|| "true".into())),
+            (keys::TENANT, self.tenant.clone()),
             (keys::TTL, self.ttl.map(|ttl| ttl.to_string())),
             (keys::TAGS, (!self.tags.is_empty()).then(|| to_text(&self.tags))),
             (keys::HEARTBEAT, self.heartbeat.clone()),

@@ -58,6 +58,10 @@ pub const REQUEST_INDEX: &str = "nodepool.dev/request-index";
 pub const PRIORITY: &str = "nodepool.dev/priority";
 /// `true` fails the request when there is no room.
 pub const NO_QUEUE: &str = "nodepool.dev/no-queue";
+/// `true` lets the keeper end the node for another tenant's guarantee.
+pub const PREEMPTIBLE: &str = "nodepool.dev/preemptible";
+/// The tenant that a delegate acts for. Admission also copies it from the pool's `tenantLabel`.
+pub const TENANT: &str = "nodepool.dev/tenant";
 /// A JSON map.
 pub const TAGS: &str = "nodepool.dev/tags";
 
@@ -102,6 +106,10 @@ pub const TYPE: &str = "nodepool.dev/type";
 pub const EPOCH: &str = "nodepool.dev/epoch";
 /// When the gate opened, or the node was handed over.
 pub const STARTED: &str = "nodepool.dev/started";
+/// On a warm node that was handed over: when its request was made.
+pub const ASKED_AT: &str = "nodepool.dev/asked-at";
+/// A [`crate::node::Reclaimed`], as JSON.
+pub const RECLAIMED: &str = "nodepool.dev/reclaimed";
 /// When the node first became ready.
 pub const READY_AT: &str = "nodepool.dev/ready-at";
 /// When its hold began.

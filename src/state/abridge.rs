@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use crate::api::{Subject, SubjectKind};
+use crate::api::{Subject, SubjectKind, TENANT_GROUP};
 use crate::node::{Health, Node};
 use crate::policy::Catalog;
 use crate::raw::to_text;
@@ -69,6 +69,7 @@ pub(super) fn node(node: &mut Node, catalog: &Catalog) -> bool {
         node.run_strategy.as_mut(),
         node.manual_stop.as_mut(),
         node.secret_versions.as_mut(),
+        node.reclaimed.as_mut().map(|reclaimed| &mut reclaimed.tenant),
     ];
     let messages = [
         node.user.as_mut().map(|user| &mut user.username),
@@ -148,10 +149,10 @@ pub fn charge(charge: &mut Amounts, catalog: &Catalog) -> bool {
     is_long
 }
 
-/// Those of the groups that a quota names.
+/// Those of the groups that a quota names, and a tenant's.
 pub(super) fn counted_groups(groups: &[String], catalog: &Catalog) -> Vec<String> {
     let mut named = groups_among(catalog.quotas.values().flat_map(|quota| &quota.spec.users));
-    groups.iter().filter(|group| named.remove(group.as_str())).cloned().collect()
+    groups.iter().filter(|group| named.remove(group.as_str()) || group.starts_with(TENANT_GROUP)).cloned().collect()
 }
 
 /// The groups as a workload carries them. Of too many, it has those that a quota or a pool names, and as many others as

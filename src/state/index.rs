@@ -133,7 +133,8 @@ impl Index {
                 if let Some(groups) = entry.all_groups.as_ref().and_then(|list| chosen.get(list))
                     && let Some(user) = &mut Arc::make_mut(entry).node.user
                 {
-                    user.groups.clone_from(groups);
+                    *user =
+                        User { username: user.username.clone(), groups: groups.clone() }.acting_for(user.acts_for());
                 }
             }
         }

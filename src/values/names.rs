@@ -43,6 +43,11 @@ pub fn is_label_value(text: &str) -> bool {
     text.is_empty() || is_word(text, is_label_char)
 }
 
+/// Whether `text` could name a tenant: as a PoolQuota is named, or as a label's value.
+pub fn is_tenant(text: &str) -> bool {
+    is_word(text, is_label_char) || is_dns_subdomain(text)
+}
+
 /// A label key, an annotation key or a resource name: `name` or `dns.prefix/name`.
 pub fn is_qualified(text: &str) -> bool {
     match text.split_once('/') {

@@ -6,6 +6,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 
+use super::Ratio;
+
 const UNIT: i128 = 1_000_000_000;
 /// Kubernetes counts no higher than this.
 const MAX: i128 = i64::MAX as i128 * UNIT;
@@ -58,6 +60,11 @@ impl Quantity {
     pub fn share(self, parts: u32) -> Self {
         let step = if self.binary || self.nanos > 1_000_000 * UNIT { UNIT } else { UNIT / 1000 };
         Self { nanos: self.nanos / i128::from(parts.max(1)) / step * step, ..self }
+    }
+
+    /// This as a part of `whole`; nothing if it is negative.
+    pub fn over(self, whole: Self) -> Ratio {
+        Ratio::new(self.nanos, whole.nanos)
     }
 
     /// Rounded up to a whole number.

@@ -152,6 +152,10 @@ async fn why_released(handle: &Handle) -> String {
         let way_out = if node.hold.is_some() { "hold ended" } else { "lease ended; ask for a longer one with --ttl" };
         return format!("was released, since its {way_out}");
     }
+    if let Some(notice) = node.reclaimed.as_ref().filter(|it| node.hold.is_none() && Span(3).after(now) >= it.at) {
+        let tenant = &notice.tenant;
+        return format!("was reclaimed, since it was preemptible and the tenant {tenant:?} needed its guarantee back");
+    }
     let asking = async {
         if is_pool_going(handle).await {
             return Some("its pool is being deleted".to_owned());

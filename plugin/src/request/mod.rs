@@ -48,9 +48,15 @@ pub struct Options {
     /// Fail at once if there is no room
     #[arg(long)]
     no_queue: bool,
-    /// Higher is served first, up to the pool's maxPriority
+    /// Higher is served first, up to the pool's maxPriority; in a fair pool, among your tenant's requests
     #[arg(long, default_value_t = 0, allow_negative_numbers = true)]
     priority: i32,
+    /// Act for this tenant, if the pool delegates it to you
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    tenant: Option<String>,
+    /// Let the pool end the nodes, with notice, when another tenant needs its guarantee back
+    #[arg(long)]
+    preemptible: bool,
     /// A tag to find the nodes by; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
     tag: Vec<(String, String)>,
@@ -121,6 +127,8 @@ impl Options {
             size,
             priority: self.priority,
             no_queue: self.no_queue,
+            preemptible: self.preemptible,
+            tenant: self.tenant.clone(),
             ttl: self.ttl,
             tags: self.tag.iter().cloned().collect(),
             ..Ask::default()

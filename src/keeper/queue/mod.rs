@@ -3,10 +3,15 @@
 //! ```text
 //! waiting (who waits) -> order (in what order) -> fit (a verdict on each) -> the writes, here
 //! ```
+//!
+//! In a fair pool, `fair` gives the order, and `reclaim` may end the `victims` of a request that does not fit.
 
 mod endless;
+mod fair;
 mod fit;
 mod order;
+mod reclaim;
+mod victims;
 mod waiting;
 
 use std::{
@@ -16,6 +21,8 @@ use std::{
 
 use endless::Endless;
 use fit::{Demand, Fit, Route, Verdict};
+use jiff::Timestamp;
+use reclaim::Reclaims;
 use waiting::Request;
 
 use super::{
@@ -24,7 +31,7 @@ use super::{
     warm::WarmStock,
 };
 use crate::node::{FailureKind, Tenure, Waiting};
-use crate::policy::{Scope, Shortfall};
+use crate::policy::{Scope, Shortfall, Tenant};
 use crate::values::Span;
 
 /// A half-served request that is stuck this long has lost its room to a lowered limit. It is failed, since two such
@@ -52,28 +59,33 @@ pub struct Queue<'a> {
     unmet: Vec<Demand<'a>>,
     /// Pools where a request waits for other launches to finish.
     throttled: HashSet<&'a str>,
+    reclaims: Reclaims<'a>,
 }
 
 /// Lets in the requests that fit, and tells the others why they wait.
 pub fn serve<'a>(plan: &mut PlanState<'a>) -> Queue<'a> {
-    let mut requests = waiting::gather(plan);
-    order::by_priority(&mut requests, plan.now);
+    let requests = waiting::gather(plan);
     let mut queue = Queue { stock: WarmStock::new(plan), ..Queue::default() };
     for planned in plan.nodes().filter(PlannedNode::is_launching) {
         *queue.launching.entry(planned.policy.pool.name()).or_default() += 1;
     }
     let endless = Endless::default();
-    for request in &requests {
+    order::each(plan, requests, |plan, request, guaranteed| {
         let fit = fit::judge(plan, &queue.blocked, &endless, &mut queue.stock, request);
-        queue.act_on(plan, request, fit);
-    }
+        let is_in_line =
+            matches!(fit.verdict, Verdict::Fits | Verdict::RoomComing | Verdict::Full | Verdict::Behind(_));
+        queue.act_on(plan, request, fit, guaranteed);
+        is_in_line && !plan.is_ending(request.head())
+    });
+    queue.reclaims.finish(plan);
     // A warm node started in this room, by any pool that shares a quota, would only have to give way again.
     reserve(plan, &queue.unmet);
     queue
 }
 
 impl<'a> Queue<'a> {
-    fn act_on(&mut self, plan: &mut PlanState<'a>, request: &Request<'a>, fit: Fit<'a>) {
+    /// `guaranteed` is the request's tenant, if the request is within its guarantee.
+    fn act_on(&mut self, plan: &mut PlanState<'a>, request: &Request<'a>, fit: Fit<'a>, guaranteed: Option<Tenant>) {
         let head = request.head();
         match &fit.verdict {
             Verdict::Fits => self.launch(plan, request, &fit.routes, &fit.demands),
@@ -82,19 +94,19 @@ impl<'a> Queue<'a> {
             }
             // Most such gates go within a moment.
             Verdict::OtherGate(_) if plan.now < PLACE_EVERY.after(head.entry.seen) => {}
-            Verdict::NeverFits(_) | Verdict::OtherGate(_) => explain(plan, request, fit.reason(), 0),
+            Verdict::NeverFits(_) | Verdict::OtherGate(_) => explain(plan, request, fit.reason(), 0, None),
             Verdict::Stalled(..)
             | Verdict::Behind(_)
             | Verdict::OwnQuota { .. }
             | Verdict::RoomComing
             | Verdict::Full => {
-                self.hold_back(plan, request, fit);
+                self.hold_back(plan, request, fit, guaranteed);
             }
         }
     }
 
     /// The request waits, unless it will not or has waited half served for too long.
-    fn hold_back(&mut self, plan: &mut PlanState<'a>, request: &Request<'a>, fit: Fit<'a>) {
+    fn hold_back(&mut self, plan: &mut PlanState<'a>, request: &Request<'a>, fit: Fit<'a>, guaranteed: Option<Tenant>) {
         let (head, reason) = (request.head(), fit.reason());
         let no_queue = head.node.gated && head.node.ticket.as_ref().is_some_and(|ticket| ticket.no_queue);
         let gives_up =
@@ -129,9 +141,14 @@ impl<'a> Queue<'a> {
         if let Verdict::Stalled(_, workloads) = &fit.verdict {
             let place = self.take_place(head);
             let reason = if place <= NAMES_FOR { format!("{reason}: {}", names(head, workloads)) } else { reason };
-            return explain(plan, request, reason, place);
+            return explain(plan, request, reason, place, None);
         }
-        if matches!(fit.verdict, Verdict::RoomComing) {
+        let reclaiming = guaranteed.and_then(|tenant| match fit.verdict {
+            Verdict::Full => self.reclaims.claim(plan, request, tenant, &fit.short),
+            Verdict::RoomComing => request.reclaiming(),
+            _ => None,
+        });
+        if matches!(fit.verdict, Verdict::RoomComing) || reclaiming.is_some() {
             // It need not hold the line, so the next request can have warm nodes give way at the same time.
             reserve(plan, &fit.demands);
         } else {
@@ -143,7 +160,8 @@ impl<'a> Queue<'a> {
             }
             self.unmet.extend(fit.demands);
         }
-        self.wait(plan, request, reason);
+        let reason = if reclaiming.is_some() { format!("{reason}, and is reclaiming some") } else { reason };
+        self.wait(plan, request, reason, reclaiming);
     }
 
     /// The request fits. It takes its room even if its writes must wait, so that nobody passes it meanwhile.
@@ -158,11 +176,8 @@ impl<'a> Queue<'a> {
             // A request larger than the cap goes alone.
             if self.throttled.contains(pool.name()) || (launching > 0 && launching + cold > cap) {
                 self.throttled.insert(pool.name());
-                return self.wait(
-                    plan,
-                    request,
-                    format!("pool {:?} launches at most {cap} nodes at once", pool.name()),
-                );
+                let reason = format!("pool {:?} launches at most {cap} nodes at once", pool.name());
+                return self.wait(plan, request, reason, request.reclaiming());
             }
         }
         self.launching.insert(pool.name(), launching + cold);
@@ -188,9 +203,9 @@ impl<'a> Queue<'a> {
         }
     }
 
-    fn wait(&mut self, plan: &mut PlanState<'a>, request: &Request<'a>, reason: String) {
+    fn wait(&mut self, plan: &mut PlanState<'a>, request: &Request<'a>, reason: String, reclaiming: Option<Timestamp>) {
         self.contended.insert(request.head().policy.pool.name());
-        explain(plan, request, reason, self.take_place(request.head()));
+        explain(plan, request, reason, self.take_place(request.head()), reclaiming);
     }
 
     fn take_place(&mut self, head: PlannedNode<'a>) -> u32 {
@@ -214,18 +229,23 @@ fn names(head: PlannedNode, workloads: &[PlannedNode]) -> String {
     names.collect::<Vec<_>>().join(", ")
 }
 
-fn explain<'a>(plan: &mut PlanState<'a>, request: &Request<'a>, reason: String, place: u32) {
+fn explain<'a>(
+    plan: &mut PlanState<'a>,
+    request: &Request<'a>,
+    reason: String,
+    place: u32,
+    reclaiming: Option<Timestamp>,
+) {
     let head = request.head();
     let step = 10_u32.pow(place.max(1).ilog10());
     // Nobody watches the place of a controller's pod, and it would cost a write each time the queue moves.
     let place = if head.tenure == Tenure::Plain { 0 } else { place / step * step };
-    let current = head
-        .node
-        .waiting
-        .as_ref()
-        .is_some_and(|old| (old.reason == reason && old.place == place) || plan.now < PLACE_EVERY.after(old.at));
+    let current = head.node.waiting.as_ref().is_some_and(|old| {
+        let says_enough = (old.reason == reason && old.place == place) || plan.now < PLACE_EVERY.after(old.at);
+        says_enough && old.reclaiming == reclaiming
+    });
     if !current {
         let since = request.is_back().then(|| request.arrived(plan.now));
-        plan.write(head, Step::Wait(Some(Waiting { reason, place, at: plan.now, since })));
+        plan.write(head, Step::Wait(Some(Waiting { reason, place, at: plan.now, since, reclaiming })));
     }
 }

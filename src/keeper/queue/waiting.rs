@@ -10,7 +10,7 @@ use crate::keeper::{
     plan_state::{PlanState, PlannedNode},
 };
 use crate::node::{Failure, FailureKind, Tenure};
-use crate::values::Span;
+use crate::values::{Amounts, Span};
 
 /// How long the rest of a request may take to arrive.
 const INCOMPLETE: Span = Span(60);
@@ -25,6 +25,15 @@ pub struct Request<'a> {
     pub served: Vec<PlannedNode<'a>>,
 }
 
+/// What a request is owed before any order applies, the strongest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Right {
+    Committed,
+    /// Room has been reclaimed for it since then.
+    Claimant(Timestamp),
+    None,
+}
+
 impl<'a> Request<'a> {
     pub fn head(&self) -> PlannedNode<'a> {
         self.waiting[0]
@@ -33,6 +42,27 @@ impl<'a> Request<'a> {
     /// Whether part of it has been let in, so that the rest goes before anything else.
     pub fn is_committed(&self) -> bool {
         !self.served.is_empty() || self.waiting.iter().any(|planned| planned.node.replaced_by.is_some())
+    }
+
+    /// Since when room is being reclaimed for it.
+    pub fn reclaiming(&self) -> Option<Timestamp> {
+        self.head().node.waiting.as_ref()?.reclaiming.filter(|_| self.head().policy.pool.reclaim().is_some())
+    }
+
+    pub fn right(&self) -> Right {
+        if self.is_committed() { Right::Committed } else { self.reclaiming().map_or(Right::None, Right::Claimant) }
+    }
+
+    /// What its holder has on top once it is let in.
+    pub fn wanted(&self) -> Amounts {
+        let mut wanted = self.head().node.growth().unwrap_or_default();
+        self.waiting.iter().filter(|planned| planned.node.gated).for_each(|planned| wanted.add(&planned.node.charge));
+        wanted
+    }
+
+    /// When the last of it appeared to this keeper, which orders those that were created within one second.
+    pub fn seen(&self) -> Option<Timestamp> {
+        self.waiting.iter().map(|planned| planned.entry.seen).max()
     }
 
     /// When it joined the queue: once it was whole, or when what had run before asked for room again.
@@ -73,6 +103,7 @@ impl<'a> Request<'a> {
 struct Key<'a> {
     pool: &'a str,
     holder: &'a str,
+    tenant: Option<&'a str>,
     request: &'a str,
     size: u32,
 }
@@ -82,6 +113,7 @@ fn key(planned: PlannedNode<'_>) -> Option<Key<'_>> {
     Some(Key {
         pool: planned.policy.pool.name(),
         holder: planned.node.holder()?,
+        tenant: planned.node.tenant(),
         request: &ticket.key,
         size: ticket.size,
     })

@@ -3,6 +3,7 @@
 mod offer;
 mod owners;
 mod validate;
+mod validate_sharing;
 mod validate_vm;
 
 use std::{
@@ -17,6 +18,7 @@ use owners::Owners;
 use serde_json::Value;
 pub(crate) use validate::typed_pod_spec;
 pub use validate::{Findings, validate_pool, validate_quota};
+pub use validate_sharing::{guarantees_in_pool, guarantees_of_quota};
 
 use crate::api::{Label, Pool, PoolQuota, User};
 use crate::raw::Json;

@@ -6,6 +6,7 @@ use super::Catalog;
 use crate::api::{Label, NodeType, Pool, Resources};
 use crate::kind::{pod, vm};
 use crate::policy::rules::{self, Grants};
+use crate::policy::schedule::Floor;
 use crate::raw::{Meta, to_text};
 use crate::values::{Amounts, NODES, Quantity, names};
 
@@ -22,14 +23,23 @@ pub struct Offer {
     /// The requests and limits of a namespace label.
     pub envelope: Resources,
     pub grants: Grants,
+    /// The least that it keeps warm.
+    pub floor: Floor,
 }
 
 impl Offer {
     /// Works out what `label` comes to in `pool`.
     pub fn new(pool: &Pool, label: &Label) -> Self {
         let spec = &pool.spec;
-        let settings =
-            Label { description: String::new(), users: Vec::new(), min_ready: 0, max_ready_age: None, ..label.clone() };
+        let settings = Label {
+            description: String::new(),
+            users: Vec::new(),
+            min_ready: 0,
+            max_ready: None,
+            schedule: Vec::new(),
+            max_ready_age: None,
+            ..label.clone()
+        };
         let fingerprint =
             names::digest(&to_text(&(settings, &spec.defaults, spec.pod_security, pool.provider(), &spec.pool_name)));
         let pod_template = label.pod.as_ref().map(|pod| pod::template::spec(&label.name, pod, spec.pod_security));
@@ -37,6 +47,7 @@ impl Offer {
         Self {
             grants: rules::granted_by(pool, label, &samples),
             envelope: pod::inject::resolve(&Resources::default(), &label.resources, &spec.defaults, true),
+            floor: Floor::new(label),
             label: label.clone(),
             pod_template: pod_template.unwrap_or_default(),
             fingerprint,

@@ -6,10 +6,10 @@ use k8s_openapi::api::core::v1::PodSpec;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Offer, validate_vm};
+use super::{Offer, validate_sharing, validate_vm};
 use crate::api::{Label, NamespaceLabel, PodLabel, Pool, PoolQuota, Resources, Subject};
 use crate::kind::pod::CONTAINER_LISTS;
-use crate::policy::{rules, template};
+use crate::policy::{rules, schedule::Period, template};
 use crate::raw::{Json, keys, to_value};
 use crate::values::{Amounts, NODES, Problem, Quantity, names};
 
@@ -58,7 +58,7 @@ impl Findings {
         self.require(names::is_label_value(value), path, message);
     }
 
-    fn subjects(&mut self, subjects: &[Subject], path: &str) {
+    pub(super) fn subjects(&mut self, subjects: &[Subject], path: &str) {
         for (index, subject) in subjects.iter().enumerate() {
             self.within(&format!("{path}[{index}]"), |found| found.errors.extend(subject.problem()));
         }
@@ -149,6 +149,8 @@ pub fn validate_quota(quota: &PoolQuota) -> Findings {
     found.require(!quota.name().is_empty(), "metadata.name", "is required");
     found.subjects(&quota.spec.users, "spec.users");
     found.limits(&quota.spec.limits, &[], "spec.limits");
+    found.limits(&quota.spec.guarantee, &[], "spec.guarantee");
+    validate_sharing::check_quota(&mut found, quota);
     found
 }
 
@@ -190,6 +192,7 @@ pub fn validate_pool(pool: &Pool) -> Findings {
             );
         }
     }
+    validate_sharing::check_pool(&mut found, pool);
     let lease = &spec.lease;
     found.require(
         lease.default.is_none_or(|ttl| ttl <= lease.max_ttl()),
@@ -236,6 +239,14 @@ fn check_label(found: &mut Findings, pool: &Pool, label: &Label) {
     found.resources(&label.resources, "resources");
     found.amounts(&label.extra_resources, "extraResources");
     found.require(!label.extra_resources.contains_key(NODES), "extraResources.nodes", "every node counts as one");
+    found.require(
+        label.max_ready.is_none_or(|most| most >= label.min_ready),
+        "maxReady",
+        "is below minReady; raise it, or leave it out for a stock of one size",
+    );
+    for (index, hours) in label.schedule.iter().enumerate() {
+        found.within(&format!("schedule[{index}]"), |found| found.errors.extend(Period::new(hours).err()));
+    }
     found.require(
         label.max_ready_age.is_none_or(|age| age.0 > 0),
         "maxReadyAge",

@@ -14,6 +14,7 @@ mod quota;
 mod reviews;
 mod rules;
 mod stamps;
+mod tenants;
 mod updates;
 pub mod vms;
 mod workspace;

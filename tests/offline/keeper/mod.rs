@@ -1,7 +1,8 @@
 //! The keeper's rules, one at a time, on the simulation's model cluster.
 
-mod bench;
+pub mod bench;
 mod endings;
+mod fairness;
 mod heartbeats;
 mod leases;
 mod ledger;
@@ -9,8 +10,10 @@ mod neighbours;
 mod pools;
 mod queue;
 mod quotas;
+mod reclaim;
 mod sandboxes;
 mod scale;
 mod secrets;
+mod sizing;
 mod stalls;
 mod warm;

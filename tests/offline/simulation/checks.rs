@@ -66,7 +66,7 @@ impl History {
     pub fn check_write(&mut self, before: &Node, step: &Step, edits_seen: usize) -> Checked {
         let id = || before.id.clone();
         require(self.is_just(before, step), || Breach::Wronged(id()))?;
-        if matches!(step, Step::Fail(_)) {
+        if matches!(step, Step::Fail(_) | Step::Delete(Why::Reclaimed)) {
             self.jobs.iter_mut().filter(|job| job.owns(before)).for_each(|job| job.is_over = true);
         }
         let Some(after) = self.cluster.objects.get(&before.id).map(|object| &object.node) else { return Ok(()) };
@@ -94,6 +94,10 @@ impl History {
             Step::Delete(_) | Step::Fail(_) if node.tenure == Tenure::Plain => false,
             Step::Delete(Why::WarmGivesWay | Why::WarmSurplus | Why::WarmOutdated | Why::WarmFailed(_)) => {
                 node.tenure == Tenure::Warm
+            }
+            Step::Delete(Why::Reclaimed) => {
+                let had_notice = node.reclaimed.as_ref().is_some_and(|notice| self.cluster.now >= notice.at);
+                had_notice && node.hold.is_none() && job.is_some_and(|job| job.ask.preemptible)
             }
             Step::Delete(Why::Served | Why::Incomplete) => node.gated,
             Step::Fail(failure) if failure.kind == FailureKind::NoRoom => job.is_some_and(|job| {

@@ -8,9 +8,11 @@ mod checks;
 pub mod cluster;
 pub mod executor;
 mod history;
+pub mod load;
 mod people;
 mod selfish;
 pub mod settings;
+mod tenants;
 
 use std::ops::Range;
 
@@ -20,8 +22,8 @@ use history::History;
 
 const HISTORIES: u64 = 10_000;
 
-fn seeds() -> Range<u64> {
-    let Ok(range) = std::env::var("NODEPOOL_SEEDS") else { return 0..HISTORIES };
+fn seeds(usual: u64) -> Range<u64> {
+    let Ok(range) = std::env::var("NODEPOOL_SEEDS") else { return 0..usual };
     let (from, to) = range.split_once("..").expect("NODEPOOL_SEEDS is FROM..TO");
     from.parse().unwrap()..to.parse().unwrap()
 }
@@ -40,7 +42,7 @@ fn every_promise_holds_in_every_history() {
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     std::thread::scope(|scope| {
         for first in 0..threads {
-            scope.spawn(move || seeds().skip(first).step_by(threads).for_each(check));
+            scope.spawn(move || seeds(HISTORIES).skip(first).step_by(threads).for_each(check));
         }
     });
 }
@@ -48,14 +50,14 @@ fn every_promise_holds_in_every_history() {
 #[test]
 #[ignore = "for comparing two commits: a change that is to alter no decision must leave the digest as it is"]
 fn print_a_digest_of_every_step() {
-    let digest = seeds().fold(String::new(), |digest, seed| {
+    let digest = seeds(HISTORIES).fold(String::new(), |digest, seed| {
         let mut history = History::new(seed, None);
         history.trace = Some(vec![digest]);
         assert!(history.run().is_ok(), "history {seed}");
         let objects = history.cluster.objects.values().map(|object| object.value.to_string());
         nodepool::names::digest(&history.trace.unwrap().into_iter().chain(objects).collect::<String>())
     });
-    println!("digest of the histories {:?}: {digest}", seeds());
+    println!("digest of the histories {:?}: {digest}", seeds(HISTORIES));
 }
 
 #[track_caller]

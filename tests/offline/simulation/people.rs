@@ -57,6 +57,7 @@ impl History {
                 size,
                 priority: rng.random_range(0..4),
                 no_queue: rng.random_ratio(1, 8),
+                preemptible: rng.random_ratio(3, 4),
                 heartbeat: rng.random_ratio(1, 8).then(|| "never renewed".into()),
                 ..Ask::default()
             };

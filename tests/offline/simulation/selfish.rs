@@ -56,6 +56,10 @@ impl History {
         if !job.is_sound() || job.ask.no_queue || job.ask.priority > patient.ask.priority {
             return Ok(());
         }
+        // Another tenant's turn may well come first.
+        if self.settings.last().unwrap().fair && pool == "a" && (job.user == "cy") != (patient.user == "cy") {
+            return Ok(());
+        }
         if self.cluster.nodes().any(is_endless) || !self.cluster.pinned.is_empty() {
             return Ok(());
         }

@@ -58,6 +58,8 @@ pub struct Settings {
     warm: u32,
     image: bool,
     pub launch_cap: bool,
+    /// Whether pool `a` is shared fairly, with a guarantee for the team that it reclaims at once.
+    pub fair: bool,
     /// Which set of quotas.
     quotas: usize,
 }
@@ -74,6 +76,7 @@ impl Settings {
             warm: rng.random_range(0..3),
             image: rng.random(),
             launch_cap: rng.random_ratio(1, 4),
+            fair: rng.random(),
             quotas: rng.random_range(0..QUOTAS.len()),
         }
     }
@@ -95,7 +98,12 @@ impl Settings {
 
     fn build(self) -> Catalog {
         let [all, team, each] = QUOTAS[self.quotas];
-        let a = json!({"limits": {"nodes": self.nodes, "cpu": CPU_OF_A}, "maxLaunching": self.launch_cap.then_some(1)});
+        let mut a =
+            json!({"limits": {"nodes": self.nodes, "cpu": CPU_OF_A}, "maxLaunching": self.launch_cap.then_some(1)});
+        if self.fair {
+            (a["sharing"], a["reclaim"]) = ("Fair".into(), json!({"after": "0", "minRuntime": "0", "notice": "1s"}));
+        }
+        let (members, guarantee) = (json!([{"kind": "Group", "name": "team"}]), json!({"nodes": 2, "cpu": 4}));
         let small = json!({"minReady": self.warm, "pod": {"image": format!("shell:{}", self.image)}});
         let a_labels = json!({"small": small, "isolated": null, "vm": null});
         let b_labels = json!({"scratch": {"minReady": self.warm / 2}, "isolated": null, "vm": null, "k8s": null});
@@ -103,7 +111,7 @@ impl Settings {
             vec![pool("a", &a, &a_labels), pool("b", &json!({"limits": {"nodes": NODES_OF_B}}), &b_labels)],
             vec![
                 quota("all", &json!({"limits": {"nodes": all}})),
-                quota("team", &json!({"users": [{"kind": "Group", "name": "team"}], "limits": {"cpu": team}})),
+                quota("team", &json!({"users": members, "limits": {"cpu": team}, "guarantee": guarantee})),
                 quota("each", &json!({"perUser": true, "limits": {"nodes": each}})),
             ],
         )

@@ -1,4 +1,4 @@
-//! What a job's log should say while the command runs: that its lease is about to end, or that a neighbour has died.
+//! What a job's log should say while the command runs: that its node is about to end, or that a neighbour has died.
 
 use std::{cell::Cell, future::pending};
 
@@ -39,7 +39,8 @@ impl Notices {
     /// Runs `work`, and tells what happens meanwhile.
     pub async fn during<T>(&self, work: impl Future<Output = T>) -> T {
         let telling = async {
-            tokio::join!(warn_of_lease(self.main.clone()), join_all(self.neighbours.iter().map(Neighbour::watch)));
+            let neighbours = join_all(self.neighbours.iter().map(Neighbour::watch));
+            tokio::join!(warn_of_lease(self.main.clone()), warn_of_reclaim(self.main.clone()), neighbours);
             pending().await
         };
         tokio::select! {
@@ -99,5 +100,25 @@ async fn warn_of_lease(mut vigil: Vigil) {
                 warned_of = Some(end);
             }
         }
+    }
+}
+
+/// Tells of each notice, and when one is taken back.
+async fn warn_of_reclaim(mut vigil: Vigil) {
+    let mut told = None;
+    loop {
+        let handle = vigil.last_seen();
+        let (id, notice) = (&handle.node.id, &handle.node.reclaimed);
+        match notice {
+            _ if *notice == told => {}
+            Some(notice) => console::warn(format!(
+                "{id} will be reclaimed in {}, and the job with it: the tenant {:?} needs its guarantee back",
+                Span::between(handle.cluster().now(), notice.at),
+                notice.tenant
+            )),
+            None => console::note(format!("{id} is no longer to be reclaimed")),
+        }
+        told.clone_from(notice);
+        vigil.changed().await;
     }
 }

@@ -52,7 +52,7 @@ pub async fn check(survey: &Survey) -> CheckReport {
 /// How many nodes are too many to lose in `span`: more than `changes` of the label and its `maxReadyAge` explain.
 fn too_many(label: &Label, span: Span, changes: u32) -> usize {
     let turns = label.max_ready_age.map_or(0, |age| span.0.div_ceil(age.0.max(1)));
-    label.min_ready.saturating_mul(changes + turns) as usize + 2
+    label.most_ready().saturating_mul(changes + turns) as usize + 2
 }
 
 /// What shows that the label churns, if it does.
