@@ -137,6 +137,50 @@ spec:
                     maxProperties: 512
                     type: object
                 type: object
+              delegates:
+                description: Shared accounts that may act for tenants.
+                items:
+                  properties:
+                    tenants:
+                      description: Names or patterns (`team-*`) of the tenants that they may act for.
+                      items:
+                        maxLength: 262144
+                        type: string
+                      maxItems: 512
+                      type: array
+                    users:
+                      description: The accounts.
+                      items:
+                        description: A user, group or ServiceAccount, as in a RoleBinding.
+                        properties:
+                          apiGroup:
+                            description: Ignored; accepted so that subjects can be copied from a RoleBinding.
+                            maxLength: 262144
+                            type: string
+                          kind:
+                            description: What the name names.
+                            enum:
+                            - User
+                            - Group
+                            - ServiceAccount
+                            type: string
+                          name:
+                            description: The name, as the API server authenticates it.
+                            maxLength: 262144
+                            type: string
+                          namespace:
+                            description: A ServiceAccount's namespace.
+                            maxLength: 262144
+                            type: string
+                        required:
+                        - kind
+                        - name
+                        type: object
+                      maxItems: 512
+                      type: array
+                  type: object
+                maxItems: 512
+                type: array
               enforcement:
                 description: "Warn gives workloads labels and warnings only: no gate, no denial, no changed resources. Default: Enforce."
                 enum:
@@ -666,6 +710,10 @@ spec:
                       description: Kubernetes labels for the node.
                       maxProperties: 512
                       type: object
+                    maxReady:
+                      description: "With this above `minReady`, the stock grows up to it with demand: to the most requests in any one launch time of the last hour."
+                      minimum: 0
+                      type: integer
                     maxReadyAge:
                       description: "Warm nodes older than this are replaced. Default: never."
                       maxLength: 32
@@ -850,6 +898,43 @@ spec:
                           maxProperties: 512
                           type: object
                       type: object
+                    schedule:
+                      description: Hours of the week with another `minReady`. Where they overlap, the highest counts.
+                      items:
+                        properties:
+                          days:
+                            description: "The days on which they begin. Default: every day."
+                            items:
+                              enum:
+                              - Mon
+                              - Tue
+                              - Wed
+                              - Thu
+                              - Fri
+                              - Sat
+                              - Sun
+                              type: string
+                            maxItems: 512
+                            type: array
+                          from:
+                            description: "When they begin, as HH:MM. Default: 00:00."
+                            maxLength: 262144
+                            type: string
+                          minReady:
+                            description: How many warm nodes to keep at least.
+                            minimum: 0
+                            type: integer
+                          timeZone:
+                            description: "An IANA time zone, such as Europe/Berlin. Default: UTC."
+                            maxLength: 262144
+                            type: string
+                          to:
+                            description: "When they end, as HH:MM: on the next day, unless it is after `from`. Default: 00:00."
+                            maxLength: 262144
+                            type: string
+                        type: object
+                      maxItems: 512
+                      type: array
                     shellType:
                       description: The shell type that `inventory` names.
                       maxLength: 262144
@@ -1181,6 +1266,25 @@ spec:
                 description: "The value of the label nodepool_provider_name. Default: the pool's name."
                 maxLength: 262144
                 type: string
+              reclaim:
+                description: "Lets a tenant take its guarantee back by ending borrowers' preemptible nodes; `{}` turns it on. Needs `sharing: Fair`. Default: off."
+                properties:
+                  after:
+                    description: "How long a request waits before anything is ended for it. Default: 2m."
+                    maxLength: 32
+                    title: duration
+                    type: string
+                  minRuntime:
+                    description: "How long a node runs before it may be chosen. Default: 5m."
+                    maxLength: 32
+                    title: duration
+                    type: string
+                  notice:
+                    description: "How long a node runs on once it is chosen. Default: 30s."
+                    maxLength: 32
+                    title: duration
+                    type: string
+                type: object
               requiredLabels:
                 description: Keys of Kubernetes labels that every workload must carry.
                 items:
@@ -1188,6 +1292,16 @@ spec:
                   type: string
                 maxItems: 512
                 type: array
+              sharing:
+                description: "Who gets the next room. Priority: the highest priority, then the oldest. Fair: tenants within their guarantees, then the one that has borrowed least. Default: Priority."
+                enum:
+                - Priority
+                - Fair
+                type: string
+              tenantLabel:
+                description: The key of a Kubernetes label by which a delegate's pod names its tenant.
+                maxLength: 262144
+                type: string
               users:
                 description: Who may request nodes. The keeper binds them in the namespace.
                 items:
@@ -1334,7 +1448,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A limit across pools, for some users or for everyone.
+        description: A limit across pools, for some users or for everyone. Its users are one tenant, with a guarantee and a weight.
         properties:
           apiVersion:
             type: string
@@ -1343,14 +1457,22 @@ spec:
           metadata:
             type: object
           spec:
-            description: A limit across pools, for some users or for everyone.
+            description: A limit across pools, for some users or for everyone. Its users are one tenant, with a guarantee and a weight.
             properties:
+              guarantee:
+                additionalProperties:
+                  maxLength: 64
+                  title: quantity
+                  x-kubernetes-preserve-unknown-fields: true
+                description: "What its users get before anyone borrows, in each pool that it covers and that has `sharing: Fair`. Default: 0 of each resource."
+                maxProperties: 512
+                type: object
               limits:
                 additionalProperties:
                   maxLength: 64
                   title: quantity
                   x-kubernetes-preserve-unknown-fields: true
-                description: The most that may be requested, by resource name; `nodes` counts workloads.
+                description: "The most that may be requested, by resource name; `nodes` counts workloads. Default: no limit."
                 maxProperties: 512
                 type: object
               perUser:
@@ -1364,7 +1486,7 @@ spec:
                 maxItems: 512
                 type: array
               tenantName:
-                description: "The value of `{request.tenant_name}` in dynamic labels. Default: the quota's name."
+                description: "The value of `{request.tenant_name}` in dynamic labels, and a second name by which delegates may call the tenant. Default: the quota's name."
                 maxLength: 262144
                 type: string
               users:
@@ -1397,6 +1519,10 @@ spec:
                   type: object
                 maxItems: 512
                 type: array
+              weight:
+                description: "How much it may borrow compared with other tenants. With 0 it gets only what nobody else wants. Default: 1."
+                minimum: 0
+                type: integer
             type: object
           status:
             description: What the keeper last saw.

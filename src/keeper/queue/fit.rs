@@ -67,6 +67,15 @@ impl<'a> Fit<'a> {
         Self { verdict, routes: Vec::new(), demands: Vec::new(), short: Vec::new(), in_the_way: Vec::new() }
     }
 
+    /// Whether it has room, or waits only for its turn at a shared limit.
+    pub fn is_in_line(&self) -> bool {
+        match &self.verdict {
+            Verdict::Fits | Verdict::RoomComing | Verdict::Full => true,
+            Verdict::Behind(short) => self.demands.iter().any(|it| it.shared && it.limit.scope == short.scope),
+            Verdict::NeverFits(_) | Verdict::OtherGate(_) | Verdict::Stalled(..) | Verdict::OwnQuota { .. } => false,
+        }
+    }
+
     /// Why the request waits, in words that do not change by the second.
     pub fn reason(&self) -> String {
         match (&self.verdict, self.short.first()) {

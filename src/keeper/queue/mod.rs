@@ -72,8 +72,7 @@ pub fn serve<'a>(plan: &mut PlanState<'a>) -> Queue<'a> {
     let endless = Endless::default();
     order::each(plan, requests, |plan, request, guaranteed| {
         let fit = fit::judge(plan, &queue.blocked, &endless, &mut queue.stock, request);
-        let is_in_line =
-            matches!(fit.verdict, Verdict::Fits | Verdict::RoomComing | Verdict::Full | Verdict::Behind(_));
+        let is_in_line = fit.is_in_line();
         queue.act_on(plan, request, fit, guaranteed);
         is_in_line && !plan.is_ending(request.head())
     });

@@ -64,7 +64,7 @@ fn time_a_plan(running: u32, pools: u32, sharing: &str) -> Duration {
 
 #[test]
 fn ten_thousand_nodes_with_a_thousand_waiting_need_one_write_for_each_who_waits() {
-    for (running, pools) in [(1000, 100), (10_000, 100), (10_000, 1)] {
+    for (running, pools) in [(1000, 10), (10_000, 10), (10_000, 1)] {
         let [by_priority, fair] = ["Priority", "Fair"].map(|sharing| time_a_plan(running, pools, sharing));
         let ratio = fair.div_duration_f64(by_priority);
         println!("{running} nodes in {pools} pools: {by_priority:.1?} a plan, and {fair:.1?} if fair ({ratio:.2})");

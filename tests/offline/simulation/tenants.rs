@@ -139,6 +139,9 @@ impl History {
 
     fn tick(&mut self) -> Result<(), Breach> {
         self.load.bench.pass(TICK.0);
+        if self.lapse == Some(Lapse::Turns) {
+            self.load.bench.keeper.ledger = Ledger::new("forgetful", &Snapshot::default(), self.load.bench.cluster.now);
+        }
         for _ in 0..MOST_ROUNDS {
             self.load.catch_up();
             self.mislead();
@@ -243,7 +246,7 @@ impl History {
             Lapse::OnlyGuaranteesReclaim => guarantee(poorest),
             Lapse::PriorityWithinATenant => pool.spec.sharing = Sharing::Priority,
             Lapse::MinRuntime => pool.spec.reclaim.as_mut().unwrap().min_runtime = Some(Span(0)),
-            Lapse::Turns => keeper.ledger = Ledger::new("forgetful", &Snapshot::default(), cluster.now),
+            Lapse::Turns => {}
             Lapse::NoOvertaking => {
                 for node in cluster.nodes().filter(|node| node.gated) {
                     if node.ticket.as_ref().unwrap().size > free {
