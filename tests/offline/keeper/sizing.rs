@@ -114,7 +114,7 @@ fn the_stock_follows_the_schedule_and_an_edit_of_it_replaces_no_node() {
 #[ignore = "needs ../shared/data"]
 fn shared_data_trace_is_served_85_percent_warm_by_fewer_than_six_idle_nodes() {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data/traces/github-actions.csv");
-    let (mut load, mut elapsed) = (slow(&json!({"maxReady": 100})), 0);
+    let (mut load, mut elapsed) = (slow(&json!({"minReady": 1, "maxReady": 100})), 0);
     for line in std::fs::read_to_string(path).unwrap().lines().skip(1) {
         let (arrival, duration) = line.split_once(',').unwrap();
         let arrival: u32 = arrival.parse().unwrap();

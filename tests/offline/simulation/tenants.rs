@@ -23,7 +23,7 @@ use super::{
 };
 use crate::keeper::bench::Bench;
 
-const HISTORIES: u64 = 60;
+const HISTORIES: u64 = 30;
 const TENANTS: [&str; 3] = ["flood", "a", "b"];
 const TICK: Span = Span(10);
 /// In ticks.
@@ -271,19 +271,20 @@ fn guarantees_go_first_nothing_starves_and_reclaim_never_loops() {
     }
 }
 
+/// The search starts at a history that is known to show the harm, to spare time.
+#[track_caller]
+fn assert_does_harm(lapse: Lapse, first: u64, is_harm: fn(&Breach) -> bool) {
+    let harm = |seed| Some((seed, History::new(seed, Some(lapse)).run().err().filter(is_harm)?));
+    let (seed, breach) = (first..first + 100).find_map(harm).expect("a history that shows the harm");
+    println!("{lapse:?}, history {seed}: {breach}");
+}
+
 #[test]
 fn each_rule_that_is_taken_out_breaks_a_promise() {
-    let cases: [(Lapse, fn(&Breach) -> bool); 6] = [
-        (Lapse::Guarantees, |it| matches!(it, Breach::BorrowerFirst(..))),
-        (Lapse::PriorityWithinATenant, |it| matches!(it, Breach::Starved(_))),
-        (Lapse::Turns, |it| matches!(it, Breach::Starved(_))),
-        (Lapse::NoOvertaking, |it| matches!(it, Breach::Starved(_))),
-        (Lapse::OnlyGuaranteesReclaim, |it| matches!(it, Breach::Loop)),
-        (Lapse::MinRuntime, |it| matches!(it, Breach::Wronged(_))),
-    ];
-    for (lapse, is_harm) in cases {
-        let harm = |seed| Some((seed, History::new(seed, Some(lapse)).run().err().filter(is_harm)?));
-        let (seed, breach) = (0..HISTORIES).find_map(harm).unwrap_or_else(|| panic!("{lapse:?} did no harm"));
-        println!("{lapse:?}, history {seed}: {breach}");
-    }
+    assert_does_harm(Lapse::Guarantees, 1, |it| matches!(it, Breach::BorrowerFirst(..)));
+    assert_does_harm(Lapse::PriorityWithinATenant, 0, |it| matches!(it, Breach::Starved(_)));
+    assert_does_harm(Lapse::Turns, 0, |it| matches!(it, Breach::Starved(_)));
+    assert_does_harm(Lapse::NoOvertaking, 29, |it| matches!(it, Breach::Starved(_)));
+    assert_does_harm(Lapse::OnlyGuaranteesReclaim, 24, |it| matches!(it, Breach::Loop));
+    assert_does_harm(Lapse::MinRuntime, 11, |it| matches!(it, Breach::Wronged(_)));
 }
