@@ -115,7 +115,11 @@ impl History {
     pub fn check_requests(&self) -> Checked {
         for job in self.jobs.iter().filter(|job| !job.is_hampered) {
             let nodes: Vec<_> = self.cluster.nodes().filter(|node| job.owns(node) && is_live(node)).collect();
-            require(job.ask.heartbeat.is_none() || nodes.is_empty(), || Breach::LeftOver(nodes[0].id.clone()))?;
+            // A hand-over that lands after its request was released has no heartbeat to follow, and ends with its lease.
+            let is_late = |node: &Node| job.is_released && node.asked_at.is_some() && node.heartbeat.is_none();
+            if let Some(left) = nodes.iter().find(|node| job.ask.heartbeat.is_some() && !is_late(node)) {
+                return Err(Breach::LeftOver(left.id.clone()));
+            }
             let whole = job.is_over || nodes.len() == job.labels.len();
             let together = nodes.iter().all(|node| node.state() == State::InUse) || nodes.iter().all(|node| node.gated);
             require(whole && together, || Breach::HalfServed(job.ask.request_id.clone()))?;

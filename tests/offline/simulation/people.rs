@@ -28,6 +28,7 @@ pub struct Job {
     unsent: Vec<u32>,
     /// It has given up, been killed, or its request has failed, so it is owed nothing.
     pub is_over: bool,
+    pub is_released: bool,
     /// One of its nodes was held, refused or sent again, so they need not all be alike.
     pub is_hampered: bool,
 }
@@ -63,7 +64,16 @@ impl History {
             };
             let labels = (0..size).map(|_| *offered.choose(rng).unwrap()).collect();
             let (user, is_over) = (*USERS.choose(rng).unwrap(), ask.heartbeat.is_some());
-            self.jobs.push(Job { pool, user, labels, ask, unsent: (0..size).collect(), is_over, is_hampered: false });
+            self.jobs.push(Job {
+                pool,
+                user,
+                labels,
+                ask,
+                unsent: (0..size).collect(),
+                is_over,
+                is_released: false,
+                is_hampered: false,
+            });
         }
         self.send(4);
     }
@@ -77,7 +87,7 @@ impl History {
         let Some(job) = self.jobs.iter_mut().find(|job| job.owns(&self.cluster.objects[&id].node)) else {
             return self.cluster.delete(&id);
         };
-        (job.is_over, job.unsent) = (true, Vec::new());
+        (job.is_over, job.is_released, job.unsent) = (true, true, Vec::new());
         self.cluster.ids(|node| job.owns(node)).iter().for_each(|id| self.cluster.delete(id));
     }
 
