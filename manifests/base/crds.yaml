@@ -730,6 +730,9 @@ spec:
                     namespace:
                       description: The node is an empty namespace.
                       properties:
+                        anyNetworkPolicy:
+                          description: "The holder may write any NetworkPolicy, also one that lets other nodes in or lifts the cluster's limits on egress. Default: only those that let in the namespace's own pods."
+                          type: boolean
                         imagePullSecrets:
                           description: Secrets of the pool's namespace to copy in, for pulling images. The holder can read them.
                           items:
@@ -741,8 +744,26 @@ spec:
                             type: object
                           maxItems: 512
                           type: array
+                        ingressAnnotations:
+                          description: "Keys or patterns of the annotations for controllers that they may have. Default: none."
+                          items:
+                            maxLength: 262144
+                            type: string
+                          maxItems: 512
+                          type: array
+                        ingressHosts:
+                          description: "Patterns of the hosts that they may name, in which `{namespace}` stands for the node's: `*.{namespace}.ci.example.com`. Only `*` allows an Ingress of a class to serve every host. Default: none."
+                          items:
+                            maxLength: 262144
+                            type: string
+                          maxItems: 512
+                          type: array
                         maxClaims:
                           description: "How many PersistentVolumeClaims it may hold. Default: 100."
+                          minimum: 0
+                          type: integer
+                        maxIngresses:
+                          description: "How many Ingresses it may hold. Default: 20."
                           minimum: 0
                           type: integer
                         maxLoadBalancers:
@@ -766,6 +787,34 @@ spec:
                           maxLength: 64
                           title: quantity
                           x-kubernetes-preserve-unknown-fields: true
+                        rules:
+                          description: More rights for the holder, in other API groups. The keeper's account must have them too.
+                          items:
+                            properties:
+                              apiGroups:
+                                description: As in a Role, but not `*`, the core group, or those of RBAC, networking and nodepool.
+                                items:
+                                  maxLength: 262144
+                                  type: string
+                                maxItems: 512
+                                type: array
+                              resources:
+                                description: As in a Role.
+                                items:
+                                  maxLength: 262144
+                                  type: string
+                                maxItems: 512
+                                type: array
+                              verbs:
+                                description: As in a Role.
+                                items:
+                                  maxLength: 262144
+                                  type: string
+                                maxItems: 512
+                                type: array
+                            type: object
+                          maxItems: 512
+                          type: array
                       type: object
                     pod:
                       description: The node is a pod.
@@ -836,6 +885,13 @@ spec:
                         privileged:
                           description: Run the container privileged. This makes the label's users root on the host.
                           type: boolean
+                        privilegedContainers:
+                          description: Names or patterns (`svc-*`) of containers that run privileged, such as a Docker-in-Docker service in a runner's pod. No other may. This too makes the label's users root on the host.
+                          items:
+                            maxLength: 262144
+                            type: string
+                          maxItems: 512
+                          type: array
                         readinessProbe:
                           description: As in a container. A request waits for it.
                           type: object
@@ -849,7 +905,7 @@ spec:
                           maxLength: 262144
                           type: string
                         spec:
-                          description: A whole pod spec, instead of every field above but `ownNamespace`. Commands run in its first container. What it sets beyond the pool's Pod Security level is granted.
+                          description: A whole pod spec, instead of every field above but `ownNamespace` and `privilegedContainers`. Commands run in its first container. What it sets beyond the pool's Pod Security level is granted.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         tolerations:
@@ -1290,6 +1346,60 @@ spec:
                 items:
                   maxLength: 262144
                   type: string
+                maxItems: 512
+                type: array
+              runners:
+                description: Secrets and ConfigMaps for the accounts of CI runners that make their own pods.
+                items:
+                  properties:
+                    accounts:
+                      description: The runner's accounts. They must be among the pool's `users` too.
+                      items:
+                        description: A user, group or ServiceAccount, as in a RoleBinding.
+                        properties:
+                          apiGroup:
+                            description: Ignored; accepted so that subjects can be copied from a RoleBinding.
+                            maxLength: 262144
+                            type: string
+                          kind:
+                            description: What the name names.
+                            enum:
+                            - User
+                            - Group
+                            - ServiceAccount
+                            type: string
+                          name:
+                            description: The name, as the API server authenticates it.
+                            maxLength: 262144
+                            type: string
+                          namespace:
+                            description: A ServiceAccount's namespace.
+                            maxLength: 262144
+                            type: string
+                        required:
+                        - kind
+                        - name
+                        type: object
+                      maxItems: 512
+                      type: array
+                    allPods:
+                      description: "They may read every pod's log, and enter any that is neither leased nor private. Default: only their own."
+                      type: boolean
+                    configMaps:
+                      description: The same for ConfigMaps, which anyone's pod may name.
+                      items:
+                        maxLength: 262144
+                        type: string
+                      maxItems: 512
+                      type: array
+                    secrets:
+                      description: With `WORD-*` they may create, replace and delete such Secrets, which only their own pods may name. With a name they may read that one. With `*` they may read and write all, other nodes' keys included.
+                      items:
+                        maxLength: 262144
+                        type: string
+                      maxItems: 512
+                      type: array
+                  type: object
                 maxItems: 512
                 type: array
               sharing:

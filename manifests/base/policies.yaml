@@ -154,6 +154,7 @@ spec:
       resources: [secrets, serviceaccounts, serviceaccounts/token, services, persistentvolumeclaims, pods/eviction]
       operations: [CREATE, UPDATE, DELETE]
     - {apiGroups: [rbac.authorization.k8s.io], apiVersions: [v1], resources: [roles, rolebindings], operations: [CREATE, UPDATE, DELETE]}
+    - {apiGroups: [networking.k8s.io], apiVersions: [v1], resources: [networkpolicies], operations: [CREATE, UPDATE, DELETE]}
     - {apiGroups: [cdi.kubevirt.io], apiVersions: [v1beta1], resources: [datavolumes], operations: [CREATE, UPDATE, DELETE]}
   matchConditions:
   - name: not-kubelet-or-keeper
@@ -200,7 +201,30 @@ spec:
       || variables.platformName && variables.mayEverywhere
       && request.userInfo.username != 'system:serviceaccount:kube-system:statefulset-controller'
       || variables.admin || variables.namedController
+  # The holder of a namespace node may write RoleBindings there, and may be an admin of the pool.
+  - name: holdersBinding
+    expression: >-
+      request.resource.resource == 'rolebindings' && namespaceObject.metadata.?labels[?'nodepool.dev/sandbox'].hasValue()
+      && !variables.mayEverywhere && !variables.namedController
   validations:
+  - expression: "!variables.holdersBinding || !(variables.names[0] in ['nodepool-keeper', 'nodepool-admins'])"
+    reason: Forbidden
+    message: the RoleBindings nodepool-keeper and nodepool-admins are the keeper's; leave them as they are
+  - expression: >-
+      !variables.holdersBinding || request.operation == 'DELETE'
+      || variables.target.?subjects.orValue([]).all(subject,
+      subject.kind == 'ServiceAccount' && subject.?namespace.orValue('') in ['', request.namespace]
+      || subject.kind == 'Group' && subject.name == 'system:serviceaccounts:' + request.namespace)
+    reason: Forbidden
+    message: >-
+      a RoleBinding in a node's namespace may name only the ServiceAccounts of that namespace;
+      let people in with `kubectl nodepool hold --for`
+  # Its rights would last for as long as it did.
+  - expression: >-
+      !variables.holdersBinding || request.operation == 'DELETE' || variables.target.metadata.?finalizers.orValue([])
+      .all(name, oldObject != null && name in oldObject.metadata.?finalizers.orValue([]))
+    reason: Forbidden
+    message: a RoleBinding in a node's namespace may have no finalizer; remove it
   - expression: "!variables.ours || variables.subresource != '' || variables.trusted"
     reason: Forbidden
     message: names that begin with nodepool-pod-, nodepool-vm- or nodepool-sandbox- are reserved for what belongs to a node
@@ -244,3 +268,56 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: nodepool-furniture}
 spec: {policyName: nodepool-furniture, validationActions: [Deny]}
+---
+# RBAC cannot match names by a prefix. The Role of a pool's runner has `confine` on a resource, and `own` on the first
+# word of each name that it may write.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: nodepool-runners}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions: [{key: nodepool.dev/pool, operator: Exists}, {key: nodepool.dev/sandbox, operator: DoesNotExist}]
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [secrets, configmaps], operations: [CREATE, UPDATE, DELETE]}
+  matchConditions:
+  - name: not-the-keeper
+    expression: >-
+      request.userInfo.username != 'system:serviceaccount:nodepool-system:nodepool-webhook'
+  variables:
+  - name: nodes
+    expression: authorizer.group('nodepool.dev').resource('nodes').namespace(request.namespace)
+  - name: target
+    expression: "dyn(object != null ? object : oldObject)"
+  - name: words
+    expression: string(variables.target.metadata.name).split('-')
+  - name: marked
+    expression: variables.nodes.name(request.resource.resource).check('confine').allowed()
+  - name: ownsAll
+    expression: >-
+      variables.nodes.name(request.resource.resource + '/*').check('own').allowed()
+      || variables.nodes.check('administer').allowed()
+  - name: confined
+    expression: variables.marked && !variables.ownsAll
+  - name: ownsName
+    expression: >-
+      size(variables.words) > 1
+      && variables.nodes.name(request.resource.resource + '/' + variables.words[0]).check('own').allowed()
+  validations:
+  - expression: "!variables.confined || variables.ownsName"
+    reason: Forbidden
+    messageExpression: >-
+      'a runner may write only the ' + request.resource.resource + ' whose names match a WORD-* that it has in its '
+      + "pool's spec.runners; use such a name, or ask the pool's admin to add " + variables.words[0] + '-*'
+  # Kubernetes would fill it with the token of any account.
+  - expression: >-
+      !variables.confined || request.operation == 'DELETE'
+      || variables.target.?type.orValue('') != 'kubernetes.io/service-account-token'
+    reason: Forbidden
+    message: a runner may not make a Secret for a ServiceAccount's token; use the token that its pod is given
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: nodepool-runners}
+spec: {policyName: nodepool-runners, validationActions: [Deny]}

@@ -68,13 +68,36 @@ rules:
 - apiGroups: [apps]
   resources: [deployments, deployments/scale, replicasets, replicasets/scale, statefulsets, statefulsets/scale]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+- {apiGroups: [""], resources: [pods/status, replicationcontrollers], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [daemonsets, controllerrevisions], verbs: [get, list, watch]}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch]}
 - apiGroups: [batch]
   resources: [jobs, cronjobs]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
-- {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch, create, patch]}
-- {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [create, patch]}
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+- apiGroups: [networking.k8s.io]
+  resources: [ingresses, networkpolicies]
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [roles, rolebindings]
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 - {apiGroups: [nodepool.dev], resources: [nodesandboxes], verbs: [get, create]}
-- {apiGroups: [nodepool.dev], resources: [nodes], verbs: [enter]}
+- {apiGroups: [nodepool.dev], resources: [nodes], verbs: [enter, confine, own]}
+- apiGroups: [kubevirt.io, cdi.kubevirt.io, clone.kubevirt.io, export.kubevirt.io, instancetype.kubevirt.io,
+    pool.kubevirt.io, snapshot.kubevirt.io]
+  resources: ["*"]
+  verbs: [list]
 - {apiGroups: [kubevirt.io], resources: [virtualmachines], verbs: [get, create, patch, delete]}
 - {apiGroups: [kubevirt.io], resources: [virtualmachineinstances], verbs: [get, patch]}
 - apiGroups: [subresources.kubevirt.io]
@@ -95,6 +118,8 @@ kind: ClusterRole
 metadata: {name: nodepool-user}
 rules:
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
+# It shows no more than the pod does. Runners poll it until it answers 404, which no grant by name would outlast.
+- {apiGroups: [""], resources: [pods/status], verbs: [get]}
 - {apiGroups: [kubevirt.io], resources: [virtualmachines], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [nodepool.dev], resources: [nodesandboxes], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [events], verbs: [get, list, watch]}
@@ -109,7 +134,7 @@ rules:
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [pods/exec, pods/attach, pods/portforward, serviceaccounts/token], verbs: [get, create]}
 - {apiGroups: [""], resources: [pods/ephemeralcontainers], verbs: [patch]}
-- {apiGroups: [""], resources: [pods/log, services], verbs: [get]}
+- {apiGroups: [""], resources: [pods/log, pods/status, services], verbs: [get]}
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, update, patch, delete]}
 - {apiGroups: [""], resources: [events], verbs: [get, list, watch]}
 - {apiGroups: [kubevirt.io], resources: [virtualmachines], verbs: [get, list, watch, create, patch, delete]}

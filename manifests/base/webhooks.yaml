@@ -246,6 +246,35 @@ webhooks:
   - name: spec-changes
     expression: >-
       oldObject == null || object.spec != oldObject.spec
+# What the holder of a namespace node writes about its network. Whoever has the right in every namespace is no holder.
+- name: networks.nodepool.dev
+  admissionReviewVersions: [v1]
+  clientConfig:
+    service: {namespace: nodepool-system, name: nodepool-webhook, path: /validate}
+  failurePolicy: Fail
+  sideEffects: None
+  namespaceSelector:
+    matchExpressions: [{key: nodepool.dev/pool, operator: Exists}, {key: nodepool.dev/sandbox, operator: Exists}]
+  rules:
+  - {apiGroups: [networking.k8s.io], apiVersions: [v1], resources: [networkpolicies], operations: [CREATE, UPDATE, DELETE]}
+  - {apiGroups: [networking.k8s.io], apiVersions: [v1], resources: [ingresses], operations: [CREATE, UPDATE]}
+  - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE]}
+  matchConditions:
+  - name: not-the-keeper
+    expression: >-
+      request.userInfo.username != 'system:serviceaccount:nodepool-system:nodepool-webhook'
+  - name: governed-change
+    expression: >-
+      request.resource.resource == 'services'
+      ? object.spec.?type.orValue('') == 'ExternalName' && (oldObject == null || object.spec != oldObject.spec)
+      : request.operation != 'UPDATE' || object.?spec != oldObject.?spec
+      || object.metadata.?annotations != oldObject.metadata.?annotations
+  - name: not-the-platform
+    expression: >-
+      !authorizer.group(request.resource.group).resource(request.resource.resource)
+      .check(request.operation.lowerAscii()).allowed()
+      && !(request.operation == 'UPDATE'
+      && authorizer.group(request.resource.group).resource(request.resource.resource).check('patch').allowed())
 - name: pools.nodepool.dev
   admissionReviewVersions: [v1]
   clientConfig:

@@ -55,7 +55,11 @@ pub fn check(index: &Index, context: &Context, kind: Kind, review: &Review) -> D
     } else {
         found.extend(uncounted_devices(context, &node, object, offer));
         found.extend(size::too_many_resources(&node.charge));
-        found.extend(queue::excess(index, context.pool, &node));
+        found.extend(queue::too_large(context.pool, &node));
+        if let Some(full) = queue::full(index, context.pool, &node) {
+            found.push(full);
+            decision.passing += 1;
+        }
         check_room(context, node, review, &mut decision);
     }
     decision

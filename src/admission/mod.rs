@@ -11,6 +11,7 @@ mod create;
 mod delegation;
 mod kubevirt;
 mod mutate;
+mod network;
 pub mod preview;
 mod queue;
 mod review;
@@ -44,6 +45,8 @@ pub const REQUEST: &str = "request";
 pub const QUOTA: &str = "quota";
 /// A workload would change its size after it was charged.
 pub const GROWTH: &str = "growth";
+/// A NetworkPolicy, Ingress or Service could undo the isolation of a namespace node.
+pub const NETWORK: &str = "network";
 /// New code would run under privileges that are not the sender's.
 pub const TAKEOVER: &str = "takeover";
 /// The node is someone else's.
@@ -63,6 +66,10 @@ pub struct Decision {
     pool: String,
     /// Limits that are too low even with nothing in use.
     never: Vec<Shortfall>,
+    /// How many of the violations only waiting would mend.
+    passing: usize,
+    /// The new workload, as the API server would name it: `pods "job-1"`.
+    subject: String,
     /// Room that must be free now.
     pub claim: Option<Claim>,
 }
@@ -89,12 +96,19 @@ impl Decision {
         };
         // Advice to wait would be wrong beside a limit that waiting cannot mend.
         let told = live.iter().filter(|short| self.never.is_empty() || short.can_never_fit());
+        self.passing += told.clone().filter(|short| !short.can_never_fit()).count();
         self.violations.extend(told.map(|short| no_room(short, &self.pool)));
         if self.lenient {
             let pool = &self.pool;
             self.warnings.extend(
                 self.violations.drain(..).map(|violation| format!("pool {pool:?} would deny this: {violation}")),
             );
+        }
+        // A ResourceQuota's words. CI engines try again on them, so they stand only where that can succeed.
+        if self.passing == self.violations.len()
+            && let Some(first) = self.violations.first_mut()
+        {
+            first.message = format!("{} is forbidden: exceeded quota: {}", self.subject, first.message);
         }
         Verdict { denials: self.violations, warnings: self.warnings, patch: Vec::new() }
     }
@@ -134,6 +148,7 @@ pub fn validate(index: &Index, review: &Review) -> Decision {
         (Target::Template, _) => {
             Decision { warnings: preview::template_warnings(index, review), ..Decision::default() }
         }
+        (Target::Network, _) => network::check(&context, review),
         (Target::Entry, _) => access::enter(index, &context, review),
         (Target::Instance, Operation::Create) => kubevirt::create_instance(index, &context, review),
         (Target::Workload(kind), Operation::Create) => create::check(index, &context, kind, review),
@@ -187,7 +202,8 @@ impl<'a> Context<'a> {
     }
 
     fn decision(&self, lenient: bool) -> Decision {
-        Decision { lenient, pool: self.pool.name().to_owned(), ..Decision::default() }
+        let subject = format!("{} {:?}", self.review.resource.resource, self.review.object.name());
+        Decision { lenient, subject, pool: self.pool.name().to_owned(), ..Decision::default() }
     }
 
     /// The label that an object names, if the pool offers it as that kind and to this user.

@@ -9,20 +9,28 @@ use crate::state::Index;
 /// Four of the largest requests.
 const DEFAULT_MAX_QUEUED: u32 = 2000;
 
-/// Why a new workload may not wait at its gate, if it may not.
-pub fn excess(index: &Index, pool: &Pool, node: &Node) -> Option<Violation> {
-    if !node.gated || node.tenure == Tenure::Warm {
-        return None;
-    }
-    let (name, most) = (pool.name(), pool.spec.max_queued.unwrap_or(DEFAULT_MAX_QUEUED));
-    let size = node.ticket.as_ref().map_or(1, |ticket| ticket.size);
-    if size > most {
+fn most(pool: &Pool) -> u32 {
+    pool.spec.max_queued.unwrap_or(DEFAULT_MAX_QUEUED)
+}
+
+/// Why a request could not wait even in an empty queue, if it could not.
+pub fn too_large(pool: &Pool, node: &Node) -> Option<Violation> {
+    let (name, most, size) = (pool.name(), most(pool), node.ticket.as_ref()?.size);
+    (node.gated && size > most).then(|| {
         let message = format!(
             "pool {name:?} lets one holder have {most} waiting, and all {size} nodes of a request wait together.\n\
              Ask for fewer, or ask an admin to raise maxQueued."
         );
-        return Some(Violation::new(QUOTA, "", message));
+        Violation::new(QUOTA, "", message)
+    })
+}
+
+/// Why a new workload may not wait at its gate now, if it may not.
+pub fn full(index: &Index, pool: &Pool, node: &Node) -> Option<Violation> {
+    if !node.gated || node.tenure == Tenure::Warm {
+        return None;
     }
+    let (name, most) = (pool.name(), most(pool));
     let user = node.user.as_ref().map(|user| user.username.as_str());
     let waiting = index.queued(pool.namespace(), user);
     // A second create of one name must hear that it exists.

@@ -93,6 +93,8 @@ pub enum Target {
     Entry,
     /// A VirtualMachineInstance.
     Instance,
+    /// A NetworkPolicy, an Ingress or a Service.
+    Network,
     /// Something with a pod template.
     Template,
     Pool,
@@ -159,6 +161,7 @@ impl Review {
             ("kubevirt.io", "virtualmachineinstances", "") => Target::Instance,
             (keys::GROUP, "pools", "") => Target::Pool,
             (keys::GROUP, "poolquotas", "") => Target::Quota,
+            ("networking.k8s.io", "networkpolicies" | "ingresses", "") | ("", "services", "") => Target::Network,
             ("apps" | "batch", _, "") => Target::Template,
             _ => Kind::served_as(group, resource).map_or(Target::Other, Target::Workload),
         }

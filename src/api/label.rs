@@ -98,6 +98,8 @@ api_struct! {
         pub env: Vec<Fragment>,
         /// Run the container privileged. This makes the label's users root on the host.
         pub privileged: Option<bool>,
+        /// Names or patterns (`svc-*`) of containers that run privileged, such as a Docker-in-Docker service in a runner's pod. No other may. This too makes the label's users root on the host.
+        pub privileged_containers: Vec<String>,
         /// False runs the pod in a user namespace, where its root is not the host's.
         pub host_users: Option<bool>,
         /// Give the pod a namespace of its own.
@@ -118,7 +120,7 @@ api_struct! {
         pub volume_mounts: Vec<Fragment>,
         /// As in a container. A request waits for it.
         pub readiness_probe: Option<Fragment>,
-        /// A whole pod spec, instead of every field above but `ownNamespace`. Commands run in its first container. What it sets beyond the pool's Pod Security level is granted.
+        /// A whole pod spec, instead of every field above but `ownNamespace` and `privilegedContainers`. Commands run in its first container. What it sets beyond the pool's Pod Security level is granted.
         pub spec: Option<Fragment>,
     }
 }
@@ -146,10 +148,34 @@ api_struct! {
         pub max_claims: Option<u32>,
         /// How much storage they may request in all. If set, it is charged as `requests.storage`. Default: 1Ti.
         pub max_storage: Option<Quantity>,
+        /// How many Ingresses it may hold. Default: 20.
+        pub max_ingresses: Option<u32>,
+        /// Patterns of the hosts that they may name, in which `{namespace}` stands for the node's: `*.{namespace}.ci.example.com`. Only `*` allows an Ingress of a class to serve every host. Default: none.
+        pub ingress_hosts: Vec<String>,
+        /// Keys or patterns of the annotations for controllers that they may have. Default: none.
+        pub ingress_annotations: Vec<String>,
+        /// The holder may write any NetworkPolicy, also one that lets other nodes in or lifts the cluster's limits on egress. Default: only those that let in the namespace's own pods.
+        pub any_network_policy: bool,
+        /// More rights for the holder, in other API groups. The keeper's account must have them too.
+        pub rules: Vec<AccessRule>,
+    }
+}
+
+api_struct! {
+    pub struct AccessRule {
+        /// As in a Role, but not `*`, the core group, or those of RBAC, networking and nodepool.
+        pub api_groups: Vec<String>,
+        /// As in a Role.
+        pub resources: Vec<String>,
+        /// As in a Role.
+        pub verbs: Vec<String>,
     }
 }
 
 impl NamespaceLabel {
+    /// What stands for the node's namespace in `ingressHosts`.
+    pub const PLACEHOLDER: &str = "{namespace}";
+
     /// The bounds that can be charged, by their names in a ResourceQuota, each with its field.
     pub const CHARGED: [(&str, &str); 3] = [
         ("services.loadbalancers", "maxLoadBalancers"),
@@ -171,6 +197,7 @@ impl NamespaceLabel {
             ("services", count(self.max_services.unwrap_or(200))),
             (balancers, count(self.max_load_balancers.unwrap_or(4))),
             (ports, count(self.max_node_ports.unwrap_or(32))),
+            ("count/ingresses.networking.k8s.io", count(self.max_ingresses.unwrap_or(20))),
             ("persistentvolumeclaims", count(self.max_claims.unwrap_or(100))),
             (storage, self.max_storage.or("1Ti".parse().ok()).unwrap_or_default()),
         ];

@@ -68,6 +68,8 @@ api_struct! {
         pub allowed_tolerations: Option<Vec<String>>,
         /// Only its creator and the admins may change, delete or enter a user's own pod or VM, as with a leased node. Default: false.
         pub private_workloads: bool,
+        /// Secrets and ConfigMaps for the accounts of CI runners that make their own pods.
+        pub runners: Vec<super::Runner>,
         /// Keys of Kubernetes labels that every workload must carry.
         pub required_labels: Vec<String>,
         /// How long nodes are kept.

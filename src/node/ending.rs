@@ -120,7 +120,7 @@ pub fn may_remove_finalizer(kind: &str, name: &str) -> bool {
     let is_within = |parent: &str| domain.strip_suffix(parent).is_some_and(|sub| sub.is_empty() || sub.ends_with('.'));
     match kind {
         "NodeSandbox" => name != keys::FINALIZER,
-        "PersistentVolumeClaim" | "Service" | "VirtualMachine" => {
+        "PersistentVolumeClaim" | "Service" | "Ingress" | "VirtualMachine" => {
             !["kubernetes.io", "k8s.io", "k8s.aws", "gke.io", "kubevirt.io"].into_iter().any(is_within)
         }
         _ => true,

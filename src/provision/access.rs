@@ -6,8 +6,8 @@ use k8s_openapi::{
 };
 use serde_json::Value;
 
-use crate::api::{Subject, SubjectKind};
-use crate::kind::rule;
+use crate::api::{Label, NodeType, Subject, SubjectKind};
+use crate::kind::{rule, sandbox::rights};
 use crate::node::Node;
 use crate::raw::{Json, keys, to_value};
 
@@ -75,6 +75,11 @@ fn account_metadata(node: &Node) -> Option<ObjectMeta> {
 
 /// The node's grants: one in the pool's namespace, and for a sandbox another in its own.
 pub fn grants(node: &Node) -> Vec<Grant> {
+    grants_under(None, node)
+}
+
+/// [`grants`], with the rules that the node's label adds.
+pub fn grants_under(label: Option<&Label>, node: &Node) -> Vec<Grant> {
     let (kind, id) = (node.kind(), node.id.as_str());
     let (name, resource, entry) = (kind.dependent_name(id), kind.resource(), kind.behaviour().entry_rules(node));
     let mut rules = vec![
@@ -87,6 +92,8 @@ pub fn grants(node: &Node) -> Vec<Grant> {
     let everyone: Vec<_> = node.entrants().into_iter().chain(own_account).collect();
     if node.has_own_namespace() {
         let inside = named(&name, &node.work_namespace());
+        let namespace = label.and_then(|label| label.namespace.as_ref()).filter(|_| node.r#type == NodeType::Namespace);
+        let entry = [entry, namespace.map(rights::of_label).unwrap_or_default()].concat();
         return vec![grant(owned(node), rules, &node.entrants()), grant(inside, entry, &everyone)];
     }
     rules.extend(entry.into_iter().chain([rule("", &["serviceaccounts/token"], &["create"], &[&name])]));
@@ -104,7 +111,7 @@ fn account_in(node: &Node, name: String) -> Subject {
     Subject { kind: SubjectKind::ServiceAccount, name, namespace: node.work_namespace(), ..Subject::default() }
 }
 
-fn grant(metadata: ObjectMeta, rules: Vec<rbac::PolicyRule>, subjects: &[Subject]) -> Grant {
+pub(super) fn grant(metadata: ObjectMeta, rules: Vec<rbac::PolicyRule>, subjects: &[Subject]) -> Grant {
     let binding = binding(metadata.clone(), "Role", metadata.name.as_deref().unwrap_or_default(), subjects);
     Grant { role: to_value(&rbac::Role { metadata, rules: Some(rules) }), binding }
 }

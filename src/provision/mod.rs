@@ -3,4 +3,5 @@
 pub mod access;
 pub mod ask;
 pub mod pool_namespace;
+pub mod pool_roles;
 pub mod sandbox;

@@ -1,14 +1,13 @@
 //! Puts a label's settings and a pool's defaults onto a pod.
 
 use serde_json::Value;
+use wildmatch::WildMatch;
 
-use super::{DEFAULT_CONTAINER, main_container};
+use super::{DEFAULT_CONTAINER, limit_range, main_container};
 use crate::api::{Label, Resources};
 use crate::raw::{Draft, FieldPath, Json};
 use crate::values::{Amounts, Quantity, is_device};
 
-/// The annotation in which the API server names the resources that a LimitRange set.
-const LIMIT_RANGER: &str = "kubernetes.io/limit-ranger";
 /// What the API server and its admission plugins put into a spec or a container, with values that vary.
 const SERVER_FIELDS: [&str; 13] = [
     "containers",
@@ -37,7 +36,11 @@ pub fn is_bare(pod: &Value) -> bool {
     let [container] = spec["containers"].items() else { return false };
     let plain =
         |part: &Value| part.entries().all(|(key, value)| is_left_out(key, value) || SERVER_FIELDS.contains(&key));
-    let own_resources = !spec["resources"].is_blank() || !(container["resources"].is_blank() || limit_ranged(pod));
+    let is_ranged = |(side, amounts): (&str, &Value)| {
+        let ranged = limit_range::set_on(pod, container["name"].text(), side);
+        !amounts.is_array() && amounts.entries().all(|(resource, _)| ranged.contains(&resource))
+    };
+    let own_resources = !spec["resources"].is_blank() || !container["resources"].entries().all(is_ranged);
     plain(spec) && plain(container) && !own_resources && spec["volumes"].items().iter().all(is_token)
 }
 
@@ -53,10 +56,6 @@ fn is_left_out(key: &str, value: &Value) -> bool {
             "terminationGracePeriodSeconds" => value == 30,
             _ => false,
         }
-}
-
-fn limit_ranged(pod: &Value) -> bool {
-    pod.annotation(LIMIT_RANGER).is_some()
 }
 
 /// Whether a volume, or a mount, is the one that the API server adds for the account's token.
@@ -131,8 +130,7 @@ fn container(draft: &mut Draft, at: FieldPath, template: &Value) {
     let own = draft.get(at);
     let our_image = own["image"].is_blank();
     let our_command = our_image && own["command"].is_blank() && own["args"].is_blank();
-    // The API server refuses a privileged container that forbids escalation.
-    let hardened = own["securityContext"]["allowPrivilegeEscalation"] == false;
+    let hardened = is_hardened(own);
     for (key, value) in template.entries() {
         let path: FieldPath = &[at, &[key]].concat();
         match key {
@@ -175,12 +173,32 @@ fn container(draft: &mut Draft, at: FieldPath, template: &Value) {
     }
 }
 
+/// Makes the containers that the label names privileged, unless they say otherwise.
+pub fn privileges(draft: &mut Draft, label: &Label) {
+    for pattern in label.pod.iter().flat_map(|pod| &pod.privileged_containers).map(|it| WildMatch::new(it)) {
+        for list in ["initContainers", "containers"] {
+            for index in 0..draft.get(&["spec", list]).items().len() {
+                let at: FieldPath = &["spec", list, &index.to_string()];
+                if pattern.matches(draft.get(at)["name"].text()) && !is_hardened(draft.get(at)) {
+                    draft.fill_whole(&[at, &["securityContext", "privileged"]].concat(), &true.into());
+                }
+            }
+        }
+    }
+}
+
+/// The API server refuses a privileged container that forbids escalation.
+fn is_hardened(container: &Value) -> bool {
+    container["securityContext"]["allowPrivilegeEscalation"] == false
+}
+
 /// Gives each container the requests and limits that it leaves out.
 pub fn resources(draft: &mut Draft, label: Option<&Label>, defaults: &Resources) {
     let main = main_container(draft.value());
     let pod_level = stated(draft.get(&["spec", "resources"]));
     let none = Resources::default();
-    let ranged = draft.value().annotation(LIMIT_RANGER).unwrap_or_default().to_owned();
+    let name = draft.value()["spec"]["containers"][main.unwrap_or_default()]["name"].text();
+    let ranged: Vec<_> = limit_range::set_on(draft.value(), name, "requests").into_iter().map(str::to_owned).collect();
     for list in ["initContainers", "containers"] {
         for index in 0..draft.get(&["spec", list]).items().len() {
             let at: FieldPath = &["spec", list, &index.to_string(), "resources"];
@@ -192,7 +210,8 @@ pub fn resources(draft: &mut Draft, label: Option<&Label>, defaults: &Resources)
             // A LimitRange's default request is no size that anyone chose for this node, so no limit follows from it.
             let is_chosen = |resource: &str| {
                 let mut named = [offered, defaults].into_iter().flat_map(|source| [&source.requests, &source.limits]);
-                !ranged.contains(resource) || is_device(resource) || named.any(|amounts| amounts.contains_key(resource))
+                let is_ranged = written_by_us && ranged.iter().any(|it| it == resource);
+                !is_ranged || is_device(resource) || named.any(|amounts| amounts.contains_key(resource))
             };
             wanted.limits = wanted
                 .limits

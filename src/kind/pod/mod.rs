@@ -4,6 +4,7 @@ mod charge;
 pub mod fate;
 mod health;
 pub mod inject;
+mod limit_range;
 mod spec_digest;
 pub mod template;
 mod workspace;
@@ -48,6 +49,7 @@ impl Behaviour for Pods {
         let bare = settings.label.is_some() && (settings.claims_bare || inject::is_bare(draft.value()));
         if let Some(label) = settings.label {
             inject::label(draft, settings.pod_template, bare);
+            inject::privileges(draft, label);
             if settings.tenure != Tenure::Plain {
                 let hints = template::without_blanks(autoscaler_annotations(label, settings.tenure));
                 draft.fill(&["metadata", "annotations"], &hints);
@@ -125,6 +127,7 @@ pub(super) fn entry_rules(names: &[&str]) -> [PolicyRule; 3] {
 pub fn render(pool: &Pool, label: &Label, template: &Value, name: &str) -> Value {
     let mut draft = Draft::new(Kind::Pod.bare(&label.name, pool.namespace(), name));
     inject::label(&mut draft, template, true);
+    inject::privileges(&mut draft, label);
     inject::resources(&mut draft, Some(label), &pool.spec.defaults);
     workspace::add(&mut draft, template);
     with_metadata(draft, label)

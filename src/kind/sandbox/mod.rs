@@ -1,6 +1,7 @@
 //! Sandboxes. Until the gate opens there is no namespace.
 
 pub mod cluster;
+pub mod rights;
 
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde::Deserialize;
@@ -13,9 +14,6 @@ pub use crate::node::namespace_of;
 use crate::node::{Health, Node, Sandbox, Tenure, decoded};
 use crate::raw::{Draft, Json, keys};
 use crate::values::Amounts;
-
-const READ: [&str; 3] = ["get", "list", "watch"];
-const ALL: [&str; 8] = ["get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"];
 
 /// The kind `NodeSandbox`. It has no workload of its own: what runs in its namespace is judged there.
 pub struct Sandboxes;
@@ -76,31 +74,12 @@ impl Behaviour for Sandboxes {
     fn entry_rules(&self, node: &Node) -> Vec<PolicyRule> {
         let mut rules = vec![
             rule("", &["serviceaccounts/token"], &["create"], &[keys::SANDBOX_ACCOUNT]),
-            rule("", &["pods", "events"], &READ, &[]),
+            rule("", &["pods", "events"], &rights::READ, &[]),
             rule(keys::GROUP, &["nodes"], &["enter"], &[]),
         ];
         match node.r#type {
             NodeType::Cluster => rules.extend(vm::entry_rules(&[], &node.kind().dependent_name(&node.id))),
-            NodeType::Namespace => {
-                let core = ["pods", "services", "configmaps", "secrets", "persistentvolumeclaims", "serviceaccounts"];
-                let apps = [
-                    "deployments",
-                    "deployments/scale",
-                    "replicasets",
-                    "replicasets/scale",
-                    "statefulsets",
-                    "statefulsets/scale",
-                ];
-                rules.extend(pod::entry_rules(&[]));
-                rules.extend([
-                    rule("", &core, &ALL, &[]),
-                    // Not writable: an Endpoints object could point a Service past the NetworkPolicy.
-                    rule("", &["endpoints", "resourcequotas", "limitranges"], &READ, &[]),
-                    rule("networking.k8s.io", &["networkpolicies"], &READ, &[]),
-                    rule("apps", &apps, &ALL, &[]),
-                    rule("batch", &["jobs", "cronjobs"], &ALL, &[]),
-                ]);
-            }
+            NodeType::Namespace => rules.extend(rights::of_every_holder()),
             NodeType::IsolatedPod => rules.extend(pod::entry_rules(&[]).into_iter().take(2)),
             NodeType::Pod | NodeType::Vm => {}
         }

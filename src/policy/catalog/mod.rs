@@ -3,6 +3,7 @@
 mod offer;
 mod owners;
 mod validate;
+mod validate_access;
 mod validate_sharing;
 mod validate_vm;
 

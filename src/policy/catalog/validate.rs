@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::PodSpec;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Offer, validate_sharing, validate_vm};
+use super::{Offer, validate_access, validate_sharing, validate_vm};
 use crate::api::{Label, NamespaceLabel, PodLabel, Pool, PoolQuota, Resources, Subject};
 use crate::kind::pod::CONTAINER_LISTS;
 use crate::policy::{rules, schedule::Period, template};
@@ -173,6 +173,7 @@ pub fn validate_pool(pool: &Pool) -> Findings {
     found.limits(&spec.limits, &spec.labels, "spec.limits");
     found.limits(&spec.max_node, &spec.labels, "spec.maxNode");
     found.resources(&spec.defaults, "spec.defaults");
+    validate_access::check_runners(&mut found, spec);
     for (index, key) in spec.required_labels.iter().enumerate() {
         found.require(names::is_qualified(key), format!("spec.requiredLabels[{index}]"), "is not a label key");
     }
@@ -300,6 +301,7 @@ fn check_namespace(found: &mut Findings, pool: &Pool, namespace: &NamespaceLabel
         "maxStorage",
         "must not be negative",
     );
+    validate_access::check_namespace(found, namespace);
     let stated = namespace.stated_bounds();
     for (resource, field) in NamespaceLabel::CHARGED {
         if pool.spec.limits.contains_key(resource) && !stated.contains_key(resource) {
@@ -310,8 +312,10 @@ fn check_namespace(found: &mut Findings, pool: &Pool, namespace: &NamespaceLabel
 }
 
 fn check_pod(found: &mut Findings, pod: &PodLabel) {
+    validate_access::check_privileged_containers(found, &pod.privileged_containers);
     if let Some(spec) = &pod.spec {
-        let others = to_value(&PodLabel { spec: None, own_namespace: false, ..pod.clone() });
+        let others = PodLabel { spec: None, own_namespace: false, privileged_containers: Vec::new(), ..pod.clone() };
+        let others = to_value(&others);
         for (field, _) in others.entries() {
             found.require(false, field, "cannot stand beside spec; move it into the spec");
         }

@@ -46,7 +46,7 @@ pub fn secrets(workload: &Workload, found: &mut Violations) {
             Sort::PullSecret => PULL,
             _ => return,
         };
-        if !found.is_full() && !list.has(name) {
+        if !found.is_full() && !list.has(name) && !workload.is_from_runner_of(name) {
             found.unless_granted(&format!("{purpose}{name}"), path.to_string(), list.refusal(sort.noun(), name));
         }
     });

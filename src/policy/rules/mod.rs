@@ -12,6 +12,7 @@ mod max_node;
 mod node_name;
 mod pod_security;
 mod required_labels;
+mod runner_owned;
 mod system_priority;
 mod violations;
 mod vm_privilege;
@@ -22,6 +23,7 @@ use std::{collections::BTreeSet, fmt};
 
 use serde_json::Value;
 use violations::Violations;
+use wildmatch::WildMatch;
 pub use workload::{Sender, Unsent, Workload};
 
 use crate::api::{Kind, Label, PodSecurity, Pool};
@@ -29,6 +31,9 @@ use crate::policy::Offer;
 
 /// The ID of the rule on a workload's largest size.
 pub const MAX_NODE: &str = "max-node";
+const PRIVILEGED: &str = "privileged";
+/// How the grant of privilege to the containers of some name begins.
+const TO_CONTAINER: &str = "container ";
 const HOST_PATH: &str = "host-path";
 const IMAGES: &str = "allowed-images";
 const REQUIRED_LABELS: &str = "required-labels";
@@ -36,6 +41,7 @@ const VM_PRIVILEGE: &str = "vm-privilege";
 const FOREIGN_FURNITURE: &str = "foreign-furniture";
 const SYSTEM_PRIORITY: &str = "system-priority";
 const LABEL_OWNED: &str = "label-owned";
+const RUNNER_OWNED: &str = "runner-owned";
 const SECRETS: &str = "allowed-secrets";
 const SERVICE_ACCOUNTS: &str = "allowed-service-accounts";
 const PRIORITY_CLASSES: &str = "allowed-priority-classes";
@@ -64,11 +70,11 @@ const fn rule(id: &'static str, applies: Applies, check: fn(&Workload, &mut Viol
 }
 
 /// Every rule, in the order in which denials list them.
-pub const RULES: [Rule; 32] = {
+pub const RULES: [Rule; 33] = {
     use Applies::{Always, Pods, RestrictedPods, Vms};
     use pod_security as pss;
     [
-        rule("privileged", Pods, pss::privileged::check),
+        rule(PRIVILEGED, Pods, pss::privileged::check),
         rule("host-process", Pods, pss::host_process::check),
         rule("host-namespaces", Pods, pss::host_namespaces::check),
         rule(HOST_PATH, Pods, pss::host_path::check),
@@ -95,6 +101,7 @@ pub const RULES: [Rule; 32] = {
         rule(FOREIGN_FURNITURE, Always, foreign_furniture::check),
         rule(SYSTEM_PRIORITY, Always, system_priority::check),
         rule(LABEL_OWNED, Always, label_owned::check),
+        rule(RUNNER_OWNED, Always, runner_owned::check),
         rule(SECRETS, Always, allowed_names::secrets),
         rule(SERVICE_ACCOUNTS, Always, allowed_names::service_accounts),
         rule(PRIORITY_CLASSES, Always, allowed_names::priority_classes),
@@ -137,7 +144,7 @@ impl Violation {
 
     /// Whether it is a Secret, a ServiceAccount or a claim of others.
     pub(crate) fn is_borrowed(&self) -> bool {
-        [LABEL_OWNED, FOREIGN_FURNITURE].contains(&self.rule)
+        [LABEL_OWNED, RUNNER_OWNED, FOREIGN_FURNITURE].contains(&self.rule)
     }
 }
 
@@ -164,6 +171,15 @@ impl Grants {
     /// Whether it excuses something that Pod Security forbids, or a VM's equivalent.
     pub fn beyond_names(&self) -> bool {
         self.0.iter().any(|(rule, _)| !OF_NAMES.contains(rule))
+    }
+
+    fn has_container(&self, name: &str) -> bool {
+        let mut patterns = self
+            .0
+            .iter()
+            .filter(|(rule, _)| *rule == PRIVILEGED)
+            .filter_map(|(_, grant)| grant.strip_prefix(TO_CONTAINER));
+        patterns.any(|pattern| WildMatch::new(pattern).matches(name))
     }
 
     fn excuse(&self, violation: &Violation) -> bool {
@@ -197,7 +213,9 @@ fn sample<'a>(pool: &'a Pool, object: &'a Value) -> Workload<'a> {
 }
 
 pub(crate) fn granted_by(pool: &Pool, label: &Label, samples: &[Value]) -> Grants {
-    let violations = samples.iter().flat_map(|object| check(&sample(pool, object), None));
+    let containers = label.pod.iter().flat_map(|pod| &pod.privileged_containers);
+    let named = Grants(containers.map(|pattern| (PRIVILEGED, format!("{TO_CONTAINER}{pattern}"))).collect());
+    let violations = samples.iter().flat_map(|object| check(&sample(pool, object), Some(&named)));
     // A VM has no privileged flag to show in a sample, so its label must say so.
     let shown = violations
         .filter(|violation| violation.rule != VM_PRIVILEGE)
@@ -205,7 +223,7 @@ pub(crate) fn granted_by(pool: &Pool, label: &Label, samples: &[Value]) -> Grant
     let mut vms =
         label.vm.iter().chain(label.cluster.iter().flat_map(|cluster| [&cluster.control_plane, &cluster.workers.vm]));
     let said = vms.any(|vm| vm.privileged).then(|| (VM_PRIVILEGE, vm_privilege::GRANT.to_owned()));
-    let mut grants: BTreeSet<_> = shown.chain(said).collect();
+    let mut grants: BTreeSet<_> = shown.chain(said).chain(named.0.clone()).collect();
     let paths = grants.iter().filter(|(rule, _)| *rule == HOST_PATH);
     let implied: Vec<_> =
         paths.filter_map(|(rule, grant)| Some((*rule, pod_security::host_path::implied(grant)?))).collect();

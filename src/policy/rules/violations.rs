@@ -27,6 +27,11 @@ impl<'a> Violations<'a> {
         self.room.is_none()
     }
 
+    /// Whether the label grants privilege to the container of this name.
+    pub fn grants_container(&self, name: &str) -> bool {
+        self.grants.is_some_and(|grants| grants.has_container(name))
+    }
+
     /// A violation that no label can excuse.
     pub fn deny(&mut self, path: impl Into<String>, message: impl Into<String>) {
         self.add(Violation::new(self.rule, path, message));

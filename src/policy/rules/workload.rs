@@ -106,6 +106,11 @@ impl<'a> Workload<'a> {
         self.sender.map(|sender| sender.unsent).unwrap_or_default()
     }
 
+    /// Whether its sender is a runner to which the pool gives this Secret.
+    pub(super) fn is_from_runner_of(&self, secret: &str) -> bool {
+        self.sender.is_some_and(|sender| self.pool.spec.runners.iter().any(|runner| runner.gives(sender.user, secret)))
+    }
+
     /// Shows `visitor` what the sender has named in the pool's namespace. A node's belongings have a rule of their own.
     pub(super) fn visit_references(&self, visitor: &mut Visitor<'_, 'a>) {
         if self.sandboxed {
@@ -157,6 +162,11 @@ impl<'a> Part<'a> {
     /// A field of its `securityContext`.
     pub fn security(&self, field: &str) -> &'a Value {
         &self.value["securityContext"][field]
+    }
+
+    /// A container's name, unless it is a debug container, which someone else may have added.
+    pub fn lasting_name(&self) -> Option<&'a str> {
+        self.place.filter(|(list, _)| *list != "ephemeralContainers").and(self.value["name"].as_str())
     }
 
     /// Whether it sets `privileged`.

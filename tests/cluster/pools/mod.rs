@@ -1,5 +1,6 @@
 //! The keeper on a real API server: pools, the queue, warm nodes, leases and sandboxes.
 
+mod charts;
 mod fairness;
 mod keeping;
 mod life;

@@ -9,14 +9,14 @@ use serde_json::{Value, json};
 use super::{await_gone, await_state, await_status, node, plain_pod};
 use crate::harness::{Actor, IMAGE, Lab, TestPool, eventually, unique, wait_for};
 
-fn scratch_pool(lab: &Lab, namespace: &Value) -> TestPool {
+pub fn scratch_pool(lab: &Lab, namespace: &Value) -> TestPool {
     let resources = json!({"requests": {"cpu": "200m", "memory": "128Mi"}});
     let isolated = json!({"name": "isolated", "pod": {"image": IMAGE, "ownNamespace": true}});
     lab.pool(json!({"labels": [{"name": "scratch", "resources": resources, "namespace": namespace}, isolated]}))
 }
 
 /// A new sandbox, and its holder working inside it.
-fn enter(pool: &TestPool, label: &str) -> (Node, Actor) {
+pub fn enter(pool: &TestPool, label: &str) -> (Node, Actor) {
     let sandbox = node(pool, &pool.user("alice").request(label)).unwrap();
     let holder = pool.user("alice").in_namespace(&sandbox.work_namespace());
     (sandbox, holder)
@@ -67,14 +67,15 @@ fn the_holder_cannot_loosen_a_namespace() {
     let lab = Lab::shared();
     let pool = scratch_pool(&lab, &json!({}));
     let (sandbox, alice) = enter(&pool, "scratch");
-    for kind in ["resourcequota", "limitrange", "networkpolicy"] {
+    for kind in ["resourcequota", "limitrange"] {
         alice.kubectl(format!("delete {kind} {ENVELOPE}")).fails("cannot delete");
     }
+    alice.kubectl(format!("delete networkpolicy {ENVELOPE}")).fails("are reserved for what belongs to a node");
     let open = json!({"podSelector": {}, "ingress": [{}]});
     let open = json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "open"}, "spec": open});
-    alice.create(&open).fails("cannot create");
+    alice.create(&open).fails("could let other nodes in");
     alice.kubectl(format!("label namespace {} {}-", sandbox.work_namespace(), keys::POOL)).fails("forbidden");
-    alice.kubectl("create rolebinding more --clusterrole=admin --user=anyone").fails("cannot create");
+    alice.kubectl("create rolebinding more --clusterrole=admin --user=anyone").fails("not currently held");
     let mut privileged = plain_pod("root");
     privileged["spec"]["containers"][0]["securityContext"] = json!({"privileged": true});
     alice.create(&privileged).fails("securityContext.privileged");

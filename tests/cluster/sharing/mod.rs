@@ -4,3 +4,4 @@ mod endings;
 mod memory;
 mod power;
 mod replica;
+mod runners;

@@ -140,13 +140,13 @@ fn a_holders_queue_is_capped() {
     let refusal = "\"bob\" has 2 waiting in the queue of pool \"ci\", and its maxQueued is 2.\n\
         Let some start or release them, or ask an admin to raise it; `kubectl nodepool request-list` shows them.";
     for object in [bare("c", "small"), pod("c"), vms::bare("c", "guest")] {
-        assert_eq!(desk.create("bob", object).denied(), refusal);
+        assert!(desk.create("bob", object).denied().ends_with(refusal));
     }
     desk.create("bob", bare("a", "small")).allowed();
     desk.create("alice", pod("c")).allowed();
     desk.create(KEEPER, bare("warm", "small")).allowed();
     desk.store(&with(queued[0].clone(), "/metadata/deletionTimestamp", "2026-01-01T00:00:00Z"));
-    assert_eq!(desk.create("bob", pod("c")).denied(), refusal);
+    assert_eq!(desk.create("bob", pod("c")).denied(), format!("pods \"c\" is forbidden: exceeded quota: {refusal}"));
     desk.store(&opened(queued[1].clone()));
     desk.create("bob", pod("c")).allowed();
 }
@@ -156,9 +156,7 @@ fn controllers_share_a_queue_and_a_request_must_fit_into_one() {
     let mut desk = Desk::new(json!({"maxQueued": 1, "whenFull": "Queue"}));
     let first = desk.create(REPLICASETS, controlled(pod("a"))).allowed();
     desk.store(&first);
-    assert!(
-        desk.create(REPLICASETS, controlled(pod("b"))).denied().starts_with("Kubernetes' controllers have 1 waiting")
-    );
+    assert!(desk.create(REPLICASETS, controlled(pod("b"))).denied().contains("Kubernetes' controllers have 1 waiting"));
     let pair =
         with(annotated(bare("c", "small"), keys::REQUEST_SIZE, "2"), "/metadata/labels/nodepool.dev~1request", "r");
     assert!(desk.create("bob", pair).denied().contains("all 2 nodes of a request wait together"));

@@ -3,8 +3,10 @@
 mod access;
 pub mod desk;
 mod injection;
+mod limit_range;
 mod memory;
 mod neighbours;
+mod network;
 pub mod pods;
 mod pools;
 mod power;
@@ -13,6 +15,7 @@ mod properties;
 mod quota;
 mod reviews;
 mod rules;
+mod runners;
 mod stamps;
 mod tenants;
 mod updates;

@@ -46,7 +46,7 @@ fn a_denial_says_which_limit_how_much_is_used_and_how_much_was_asked() {
     desk.store(&cpu(pod("older-than-the-pool"), "39"));
     assert_eq!(
         desk.create("bob", cpu(pod("p"), "2")).denied(),
-        "pool \"ci\" has no room for 2 cpu: 39 of 40 in use.\n\
+        "pods \"p\" is forbidden: exceeded quota: pool \"ci\" has no room for 2 cpu: 39 of 40 in use.\n\
          Wait for it with `kubectl nodepool request`, or see who holds it with `kubectl nodepool quota ci`."
     );
     desk.create("bob", cpu(pod("p"), "1000m")).allowed();
@@ -136,6 +136,6 @@ fn a_quota_per_user_names_the_user() {
     assert!(
         desk.create("bob", pod("c"))
             .denied()
-            .starts_with(r#"quota "each" of "bob" has no room for 1 node: 1 of 1 in use."#)
+            .contains(r#"quota "each" of "bob" has no room for 1 node: 1 of 1 in use."#)
     );
 }

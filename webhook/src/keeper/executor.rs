@@ -15,7 +15,7 @@ use nodepool::raw::{Json, keys};
 use serde_json::{Value, json};
 use tokio::{sync::Semaphore, time::sleep};
 
-use super::{kinds, secrets};
+use super::{PoolRoles, kinds, secrets};
 use crate::api::{Api, Error, Result, Tolerate};
 use crate::replica::Replica;
 
@@ -31,6 +31,7 @@ pub struct Executor {
     pub catalog: Arc<Catalog>,
     pub epoch: String,
     pub replica: Arc<Replica>,
+    pub roles: Arc<PoolRoles>,
 }
 
 impl Executor {
@@ -82,6 +83,9 @@ impl Executor {
         } else {
             let patch = keeper::patch(&self.catalog, node, step, &self.epoch, Timestamp::now());
             let mut patch = patch.ok_or_else(|| Error::NotYet("its pool or its label has gone".into()))?;
+            if let (Step::Open, Some(policy)) = (step, self.catalog.pool_in(&node.namespace)) {
+                self.roles.before_opening(&policy.pool, node).await?;
+            }
             match step {
                 Step::Open if is_ours => {
                     if let Some(versions) = self.secret_versions(node).await? {
@@ -111,7 +115,12 @@ impl Executor {
         if let Some(account) = access::account(node).filter(|_| first || node.sandbox.is_none()) {
             api.apply(&account).await?;
         }
-        let grants = access::grants(node).into_iter().map(|Grant { role, binding }| async move {
+        // A chore can wait long for its turn, and by then the name may be another's.
+        if !self.is_current(node) {
+            return Ok(());
+        }
+        let label = self.offer(node).ok().map(|(_, offer)| &offer.label);
+        let grants = access::grants_under(label, node).into_iter().map(|Grant { role, binding }| async move {
             if first {
                 api.apply(&role).await?;
             }
@@ -122,6 +131,11 @@ impl Executor {
         });
         try_join_all(grants).await?;
         api.node(node).merge(&stamp).await.or_absent().map(drop)
+    }
+
+    fn is_current(&self, node: &Node) -> bool {
+        let index = self.replica.caches.index.read();
+        index.snapshot().entry(node.kind(), &node.namespace, &node.id).is_some_and(|now| now.node.uid == node.uid)
     }
 
     async fn stock(&self, pool: &str, label: &str, id: &str) -> Result {

@@ -3,6 +3,7 @@
 mod executor;
 mod kinds;
 mod leftovers;
+mod pool_roles;
 mod pools;
 mod report;
 mod secrets;
@@ -15,6 +16,7 @@ use std::{
 use executor::Executor;
 use jiff::Timestamp;
 use nodepool::keeper::{self, Ledger};
+use pool_roles::PoolRoles;
 use tokio::{task::JoinSet, time::sleep};
 
 use crate::election::Term;
@@ -29,8 +31,16 @@ const BATCH: Duration = Duration::from_millis(5);
 
 /// Plans and acts until the term is over.
 pub async fn run(replica: &Arc<Replica>, term: &Term) {
+    replica.caches.refresh().await;
+    let roles = Arc::new(PoolRoles::new(Arc::clone(replica), term.epoch.clone()));
+    tokio::select! {
+        () = plan_and_act(replica, term, &roles) => {}
+        () = roles.tidy(term) => {}
+    }
+}
+
+async fn plan_and_act(replica: &Arc<Replica>, term: &Term, roles: &Arc<PoolRoles>) {
     let caches = &replica.caches;
-    caches.refresh().await;
     let mut ledger = Ledger::new(&term.epoch, &caches.snapshot(), Timestamp::now());
     // Dropped with this future, which stops every action that has not been sent yet.
     let mut running = JoinSet::new();
@@ -55,7 +65,7 @@ pub async fn run(replica: &Arc<Replica>, term: &Term) {
         for action in actions {
             let receipt = ledger.begin(&action, &snapshot, now);
             let (api, epoch, catalog) = (replica.api.clone(), term.epoch.clone(), Arc::clone(&snapshot.catalog));
-            let executor = Executor { api, catalog, epoch, replica: Arc::clone(replica) };
+            let executor = Executor { api, catalog, epoch, replica: Arc::clone(replica), roles: Arc::clone(roles) };
             running.spawn(async move { (receipt, executor.carry_out(&action).await) });
         }
         drop(snapshot);

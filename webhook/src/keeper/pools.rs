@@ -78,7 +78,8 @@ impl Executor {
         self.relax(&namespace, needs_room && pool.spec.enforcement == Enforcement::Enforce).await?;
         self.mark_private(&namespace, pool.keeps_workloads_private()).await?;
         self.bind(pool, access::ADMINS, &pool.spec.admins).await?;
-        self.bind(pool, access::USERS, &pool.spec.users).await
+        self.bind(pool, access::USERS, &pool.spec.users).await?;
+        once_bound(|| self.roles.set_up(pool)).await
     }
 
     /// Creates or adopts the namespace and turns the webhook on there. Returns it as it was before.

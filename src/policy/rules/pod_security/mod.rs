@@ -21,8 +21,12 @@ pub mod volume_types;
 
 use super::{Violations, workload::Part};
 
-/// Reports a field of a `securityContext`, unless the label's own pod has a violation with the same `grant`.
+/// Reports a field of a `securityContext`, unless the label's own pod has a violation with the same `grant`. A container
+/// that the label names as privileged has every power that such a field could give.
 fn refuse(found: &mut Violations, grant: &str, part: Part, field: &str, message: &str) {
+    if part.is_privileged() && part.lasting_name().is_some_and(|name| found.grants_container(name)) {
+        return;
+    }
     found.unless_granted(grant, format!("{part}.securityContext.{field}"), message);
 }
 

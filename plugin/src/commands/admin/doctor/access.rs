@@ -2,21 +2,23 @@
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
-use nodepool::api::{Pool, Subject, SubjectKind};
+use nodepool::api::{Pool, Runner, Subject, SubjectKind};
 use nodepool::policy::Offer;
-use nodepool::provision::access;
+use nodepool::provision::{access, pool_roles};
 use nodepool::raw::{Json, Meta, keys};
 use serde_json::{Value, json};
 
 use super::{
     CheckReport,
-    rights::{administer, may},
+    rights::{administer, is_among, may},
 };
 use crate::cluster::{Answer, Cluster, Url};
 use crate::commands::admin::manifests::{NAMESPACE, RBAC, WEBHOOK};
 use crate::nodes::ClusterPools;
 
 const EVERYONE: [&str; 3] = ["system:authenticated", "system:unauthenticated", "system:serviceaccounts"];
+const KEYS: &str = "read other nodes' keys in Secrets";
+const LOGS: &str = "read other nodes' logs";
 
 /// Each right, as the attributes of an access review, with what it lets one do.
 fn risky_rights(namespace: &str) -> [(Value, &'static str); 8] {
@@ -26,9 +28,9 @@ fn risky_rights(namespace: &str) -> [(Value, &'static str); 8] {
     };
     let token = json!({"namespace": NAMESPACE, "verb": "create", "resource": "serviceaccounts", "subresource": "token", "name": WEBHOOK});
     [
-        (here("get", "secrets", ""), "read other nodes' keys in Secrets"),
-        (here("list", "secrets", ""), "read other nodes' keys in Secrets"),
-        (here("get", "pods", "log"), "read other nodes' logs"),
+        (here("get", "secrets", ""), KEYS),
+        (here("list", "secrets", ""), KEYS),
+        (here("get", "pods", "log"), LOGS),
         (here("get", "virtualmachineinstances.subresources.kubevirt.io", "console"), "open other VMs' consoles"),
         (here("impersonate", "serviceaccounts", ""), "act as a node's ServiceAccount"),
         (
@@ -49,18 +51,42 @@ pub async fn risks(here: &ClusterPools) -> Result<CheckReport> {
         let subjects = subjects(&here.cluster, pool).await?;
         let found = stream::iter(&subjects).map(|subject| abilities(&here.cluster, pool, subject));
         for (subject, abilities) in subjects.iter().zip(found.buffered(2).try_collect::<Vec<_>>().await?) {
-            if !abilities.is_empty() {
-                report.warn(
-                    format!("in pool {:?}, {subject} is no admin and yet can {}", pool.name(), abilities.join(", ")),
-                    format!(
-                        "take the right away (see `kubectl get rolebindings,clusterrolebindings -n {} -o wide`), or list them in spec.admins",
-                        pool.namespace()
-                    ),
-                );
-            }
+            advise(pool, subject, abilities, &mut report);
         }
     }
     Ok(report.or_ok("nobody who uses a pool, or is bound in its namespace, can reach past admission"))
+}
+
+/// Tells of what `subject` can do and should not, with a way out that leaves a CI runner working.
+fn advise(pool: &Pool, subject: &Subject, abilities: Vec<&str>, report: &mut CheckReport) {
+    let (name, spec) = (pool.name(), &pool.spec);
+    let runners: Vec<_> = spec.runners.iter().filter(|runner| is_among(subject, &runner.accounts)).collect();
+    let gives = |runner: &Runner, ability: &str| {
+        (ability == KEYS && runner.secrets.iter().any(|entry| entry == "*")) || (ability == LOGS && runner.all_pods)
+    };
+    let (given, stray): (Vec<_>, Vec<_>) =
+        abilities.into_iter().partition(|ability| runners.iter().any(|runner| gives(runner, ability)));
+    let is_alone = spec.users.iter().all(|user| runners.iter().any(|runner| is_among(user, &runner.accounts)));
+    if !given.is_empty() && !is_alone {
+        report.warn(
+            format!("pool {name:?} has other users than its runner {subject}, which can {}", given.join(", ")),
+            "in spec.runners, give it `WORD-*` in place of `*`, and no allPods; if it needs those, give it a pool of its own",
+        );
+    }
+    if !stray.is_empty() {
+        let for_runners = if stray.iter().any(|ability| [KEYS, LOGS].contains(ability)) {
+            ". A user needs no Role for the logs of their own pods, and spec.runners gives a CI runner its Secrets"
+        } else {
+            ""
+        };
+        report.warn(
+            format!("in pool {name:?}, {subject} is no admin and yet can {}", stray.join(", ")),
+            format!(
+                "take the right away (see `kubectl get rolebindings,clusterrolebindings -n {} -o wide`), or list them in spec.admins{for_runners}",
+                pool.namespace()
+            ),
+        );
+    }
 }
 
 /// Recommends the settings that keep a pool's users from each other, which are off unless a pool asks for them.
@@ -130,7 +156,8 @@ fn open_privilege(pool: &Pool, report: &mut CheckReport) {
 async fn subjects(cluster: &Cluster, pool: &Pool) -> Answer<Vec<Subject>> {
     let bindings = cluster.list(&Url::of(RBAC, "RoleBinding", Some(pool.namespace()))).await?;
     let standing = [access::KEEPER, access::USERS, access::ADMINS].map(|standing| standing.name);
-    let foreign = bindings.iter().filter(|it| it.label(keys::NODE).is_none() && !standing.contains(&it.name()));
+    let is_ours = |it: &Value| it.label(keys::NODE).is_some() || it.name().starts_with(pool_roles::OF_CREATOR);
+    let foreign = bindings.iter().filter(|it| !is_ours(it) && !standing.contains(&it.name()));
     let bound = foreign.flat_map(|binding| binding["subjects"].items());
     let mut subjects = pool.spec.users.clone();
     subjects.extend(bound.filter_map(|subject| serde_json::from_value(subject.clone()).ok()));

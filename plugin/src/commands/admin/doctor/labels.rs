@@ -10,13 +10,16 @@ use nodepool::policy::Offer;
 use nodepool::provision::ask::Ask;
 use nodepool::raw::Json;
 use nodepool::values::{Span, names};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
-    CheckReport, Finding, rights,
+    CheckReport, Finding,
+    report::some_of,
+    rights,
     survey::{Survey, Surveyed, mend_label},
 };
 use crate::cluster::{Cluster, Flags, wording};
+use crate::commands::admin::manifests::{NAMESPACE, WEBHOOK};
 use crate::nodes::may_use;
 use crate::record;
 
@@ -32,6 +35,7 @@ pub async fn check(survey: &Survey, flags: &Flags) -> CheckReport {
         for label in it.pool.spec.labels.iter().filter(|_| it.pool.is_ready()) {
             let mut found = CheckReport::default();
             launches(it, label, &mut found)?;
+            ungrantable(it, label, &mut found).await?;
             // An admission step that hardens pods may well spare an admin's.
             let user = some_user(&it.pool, label)
                 .filter(|_| label.pod.is_some() && Offer::new(&it.pool, label).is_privileged());
@@ -88,6 +92,37 @@ async fn dry_run(it: &Surveyed, cluster: &Cluster, who: &str, label: &Label, rep
     }
 }
 
+/// Tells of a namespace label's rules that the keeper cannot give, since it lacks them itself.
+async fn ungrantable(it: &Surveyed, label: &Label, report: &mut CheckReport) -> Result<()> {
+    let keeper = Subject::user(&format!("system:serviceaccount:{NAMESPACE}:{WEBHOOK}"));
+    let mut lacking = Vec::new();
+    for rule in label.namespace.iter().flat_map(|namespace| &namespace.rules) {
+        let kinds = rule.api_groups.iter().flat_map(|group| rule.resources.iter().map(move |name| (group, name)));
+        for ((group, name), verb) in kinds.flat_map(|kind| rule.verbs.iter().map(move |verb| (kind, verb))) {
+            let (resource, subresource) = name.split_once('/').unwrap_or((name, ""));
+            let right = json!({
+                "namespace": it.pool.namespace(), "group": group, "resource": resource, "subresource": subresource, "verb": verb,
+            });
+            match rights::may(&it.cluster, &keeper, &right).await {
+                // An ordinary user still learns the rest.
+                Err(error) if error.is_forbidden() => return Ok(()),
+                Ok(false) => lacking.push(format!("{verb} {name}.{group}")),
+                other => drop(other?),
+            }
+        }
+    }
+    if !lacking.is_empty() {
+        report.fail(
+            format!("{} has rules that the keeper lacks: {}", title(&it.pool, label), some_of(&lacking)),
+            format!(
+                "put them into a ClusterRole NAME, and `kubectl create clusterrolebinding NAME --clusterrole NAME \
+                 --serviceaccount {NAMESPACE}:{WEBHOOK}`"
+            ),
+        );
+    }
+    Ok(())
+}
+
 /// Which container of the label should be privileged, and is not in `pod`.
 pub fn lost_privilege(pool: &Pool, label: &Label, pod: &Value) -> Option<String> {
     let is_privileged = |container: &Value| container["securityContext"]["privileged"] == true;
@@ -136,8 +171,6 @@ fn launches(it: &Surveyed, label: &Label, report: &mut CheckReport) -> Result<()
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

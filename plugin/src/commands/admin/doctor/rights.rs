@@ -1,6 +1,6 @@
 //! Asking the API server who may do what, so that every authorizer and aggregated role counts.
 
-use nodepool::api::{Label, Pool, Subject, SubjectKind};
+use nodepool::api::{Label, Pool, Subject, SubjectKind, User};
 use nodepool::raw::keys;
 use serde_json::{Value, json};
 
@@ -21,8 +21,12 @@ pub fn administer(pool: &Pool) -> Value {
     json!({"namespace": pool.namespace(), "verb": "administer", "group": keys::GROUP, "resource": "nodes"})
 }
 
-/// Whether `subject` has a right, given as the attributes of an access review.
-pub async fn may(cluster: &Cluster, subject: &Subject, right: &Value) -> Answer<bool> {
+/// Whether `subjects` has `subject`, or a group that it is sure to be in.
+pub fn is_among(subject: &Subject, subjects: &[Subject]) -> bool {
+    User { username: username(subject).unwrap_or_default(), groups: groups(subject) }.is_among(subjects)
+}
+
+fn groups(subject: &Subject) -> Vec<String> {
     let mut groups = match subject.kind {
         SubjectKind::User => Vec::new(),
         SubjectKind::Group => vec![subject.name.clone()],
@@ -31,7 +35,12 @@ pub async fn may(cluster: &Cluster, subject: &Subject, right: &Value) -> Answer<
         }
     };
     groups.push("system:authenticated".into());
-    cluster.allows(json!({"user": username(subject), "groups": groups, "resourceAttributes": right})).await
+    groups
+}
+
+/// Whether `subject` has a right, given as the attributes of an access review.
+pub async fn may(cluster: &Cluster, subject: &Subject, right: &Value) -> Answer<bool> {
+    cluster.allows(json!({"user": username(subject), "groups": groups(subject), "resourceAttributes": right})).await
 }
 
 /// Whether the caller may act as anyone, and is not doing so already.

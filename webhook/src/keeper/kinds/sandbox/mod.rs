@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::Patch;
-use nodepool::api::{NodeType, Phase, Subject};
+use nodepool::api::{Label, NodeType, Phase, Subject};
 use nodepool::kind::pod;
 use nodepool::node::Node;
 use nodepool::provision::{access, sandbox as contents};
@@ -63,7 +63,10 @@ impl Provision for Sandboxes {
         match node.r#type {
             NodeType::IsolatedPod => create_member(api, &contents::member_pod(catalog, pool, offer, node)).await?,
             NodeType::Cluster => cluster::found(executor, node).await?,
-            NodeType::Namespace => stamp["status"] = json!({"phase": Phase::Ready}),
+            NodeType::Namespace => {
+                check_rules(api, &offer.label, node).await?;
+                stamp["status"] = json!({"phase": Phase::Ready});
+            }
             NodeType::Pod | NodeType::Vm => {}
         }
         // After the pod, so that the LimitRange's defaults do not make it larger than it was charged.
@@ -111,6 +114,19 @@ impl Provision for Sandboxes {
     /// Nothing but a pool can run one.
     fn last_opening(&self, _: &Node) -> Option<Value> {
         None
+    }
+}
+
+/// The keeper can give only what it has. Without this, a label that asks for more would fail only at its timeout.
+async fn check_rules(api: &Api, label: &Label, node: &Node) -> Result {
+    let has_rules = label.namespace.as_ref().is_some_and(|namespace| !namespace.rules.is_empty());
+    let Some(inside) = access::grants_under(Some(label), node).pop().filter(|_| has_rules) else { return Ok(()) };
+    match once_bound(|| api.dry_run(&inside.role)).await.or_present() {
+        Err(Error::Refused(status)) if status.code == 403 => Err(Error::Hopeless(format!(
+            "the keeper may not grant its label's rules; `kubectl nodepool doctor` tells an admin what to do: {}",
+            status.message
+        ))),
+        other => other.map(drop),
     }
 }
 

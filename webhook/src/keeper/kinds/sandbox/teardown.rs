@@ -20,8 +20,8 @@ use crate::keeper::{
     leftovers::{self, Leftover, PODS, Sort},
 };
 
-/// What the holder of a namespace node can create, besides pods.
-const OF_HOLDERS: [Sort; 10] = [
+/// What the holder of a namespace node can create, besides pods, and RoleBindings, which may have no finalizer.
+const OF_HOLDERS: [Sort; 17] = [
     ("v1", "Service"),
     ("v1", "ConfigMap"),
     ("v1", "Secret"),
@@ -32,6 +32,13 @@ const OF_HOLDERS: [Sort; 10] = [
     ("apps/v1", "StatefulSet"),
     ("batch/v1", "Job"),
     ("batch/v1", "CronJob"),
+    ("v1", "Event"),
+    ("autoscaling/v2", "HorizontalPodAutoscaler"),
+    ("policy/v1", "PodDisruptionBudget"),
+    ("coordination.k8s.io/v1", "Lease"),
+    ("rbac.authorization.k8s.io/v1", "Role"),
+    ("networking.k8s.io/v1", "Ingress"),
+    ("networking.k8s.io/v1", "NetworkPolicy"),
 ];
 
 /// Takes the next step, and removes the sandbox's finalizer once its namespace has gone.
