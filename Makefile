@@ -13,7 +13,7 @@ MET = $(if $(wildcard ../shared/data),::shared_data_) $(if $(shell command -v ku
 # The oldest Kubernetes that nodepool claims to run on.
 OLDEST := 1.30.3
 
-.PHONY: build demo stop test test-offline test-cluster test-faults test-oldest test-guests test-links bench chaos fuzz lint generate dist
+.PHONY: build demo stop test test-offline test-cluster test-faults test-oldest test-guests test-links test-usage bench chaos fuzz lint generate dist
 
 build:
 	cargo build --locked --release
@@ -46,6 +46,9 @@ test-guests:
 
 test-links:
 	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone -- python3 -m links
+
+test-usage:
+	PYTHONPATH=tests/lab $(TEST_LAB) --alone -- python3 -m chaos.usage
 
 bench:
 	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone -- python3 -m bench nodes jobs

@@ -21,6 +21,7 @@
 //! | [`kind`] | What differs between a pod, a VM and a sandbox, behind one interface |
 //! | [`policy`] | Offers, rules and limits |
 //! | [`state`] | What the watches have shown |
+//! | [`metering`] | Who used what, and the daily totals |
 //! | [`provision`] | The objects that nodepool creates |
 //! | [`admission`] | The two admission calls, and their preview |
 //! | [`keeper`] | The plan |
@@ -32,6 +33,7 @@ pub mod documents;
 pub mod import;
 pub mod keeper;
 pub mod kind;
+pub mod metering;
 pub mod node;
 pub mod policy;
 pub mod provision;

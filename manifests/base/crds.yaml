@@ -38,6 +38,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.status=="False")].message
+      name: Problem
+      type: string
     name: v1alpha1
     schema:
       openAPIV3Schema:

@@ -5,6 +5,7 @@ resources:
 - namespace.yaml
 - crds.yaml
 - rbac.yaml
+- usage.yaml
 - deployment.yaml
 - policies.yaml
 - webhooks.yaml

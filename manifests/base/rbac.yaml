@@ -156,12 +156,12 @@ metadata: {name: nodepool-controller}
 rules:
 - {apiGroups: [nodepool.dev], resources: [nodes], verbs: [maintain]}
 ---
-# Lets the viewers see what is on offer. The plugin works for nobody else.
+# Lets the viewers see what is on offer, and what was used. The plugin works for nobody else.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: nodepool-viewer}
 rules:
-- {apiGroups: [nodepool.dev], resources: [pools, poolquotas], verbs: [get, list, watch]}
+- {apiGroups: [nodepool.dev], resources: [pools, poolquotas, usagedays], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `commands` | one module a command: its flags, and `run` |
 //! | `request`, `policy` | getting nodes: choosing a pool, waiting, retrying; the pools that `check` judges by |
-//! | `record` | a node as the commands print it |
+//! | `record`, `tenants`, `usage` | a node as the commands print it; how tenants stand; the stored daily totals |
 //! | `access` | entering a node: commands, files, ports and credentials, and how each type of node does those |
 //! | `nodes` | finding pools and nodes, in one cluster or several |
 //! | `cluster` | kubectl's connection flags, and calls to one API server |
@@ -27,6 +27,8 @@ mod record;
 mod request;
 mod signals;
 mod stdio;
+mod tenants;
+mod usage;
 
 use std::{env, process::ExitCode};
 

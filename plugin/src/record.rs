@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use nodepool::node::{Health, Hold, Node, State};
+use nodepool::node::{Health, Hold, Node, State, Tenure};
+use nodepool::raw::{Json, Meta};
 use nodepool::values::Amounts;
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::access::members;
 use crate::nodes::Handle;
@@ -26,6 +28,7 @@ pub const COLUMNS: &[Column] = &[
     Column::text("HOST", "host").wide(),
     Column::text("REQUEST", "request").wide(),
     Column::text("TAGS", "tags").wide(),
+    Column::text("OWNER", "owner").optional(),
     Column::text("MESSAGE", "message").wide(),
 ];
 
@@ -40,6 +43,8 @@ pub struct NodeRecord {
     pub state: &'static str,
     message: Option<String>,
     holder: Option<String>,
+    leased: bool,
+    owner: Option<String>,
     namespace: String,
     address: Option<String>,
     host: Option<String>,
@@ -72,7 +77,9 @@ impl NodeRecord {
             r#type: node.r#type.name(),
             state: node.state().name(),
             message: message(node),
-            holder: node.holder().map(Into::into),
+            holder: node.user.as_ref().map(|user| user.username.clone()),
+            leased: node.tenure != Tenure::Plain,
+            owner: owner(&handle.object),
             namespace: node.work_namespace(),
             address: node.address.clone(),
             host: node.host.clone(),
@@ -86,6 +93,15 @@ impl NodeRecord {
             members: members(node).map(|all| all.iter().map(member).collect()),
         }
     }
+}
+
+/// The object's controller, as `Job/build`. A Deployment names its ReplicaSets after itself and the template's hash.
+fn owner(object: &Value) -> Option<String> {
+    let controller = object.owners().iter().find(|owner| owner["controller"] == true)?;
+    let (kind, name) = (controller["kind"].text(), controller["name"].text());
+    let hash = object.label("pod-template-hash").filter(|_| kind == "ReplicaSet");
+    let deployment = hash.and_then(|hash| name.strip_suffix(hash)?.strip_suffix('-'));
+    Some(deployment.map_or_else(|| format!("{kind}/{name}"), |name| format!("Deployment/{name}")))
 }
 
 /// Why the node is in its state, where there is more to say.

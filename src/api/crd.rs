@@ -25,6 +25,7 @@ pub fn all() -> [Value; 3] {
         column("CPU", "string", ".status.used.cpu"),
         column("Memory", "string", ".status.used.memory"),
         age,
+        column("Problem", "string", r#".status.conditions[?(@.status=="False")].message"#),
     ]});
     let quota = json!({"subresources": {"status": {}}, "additionalPrinterColumns": [
         nodes, max, column("Per-User", "boolean", ".spec.perUser"), age,

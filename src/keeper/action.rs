@@ -164,7 +164,7 @@ impl Why {
             Self::LeaseEnded => "its lease ended",
             Self::HoldEnded => "its hold ended",
             Self::ClientGone => "the command that requested it stopped renewing it",
-            Self::Reaped => "it had failed",
+            Self::Reaped => "it had failed or completed",
             Self::PoolDeleted => "its pool is being deleted",
             Self::Reclaimed => "it was preemptible, and another tenant needed its guarantee back",
             Self::Served => return None,

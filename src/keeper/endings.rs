@@ -70,6 +70,9 @@ fn reason_to_end<'a>(plan: &PlanState, heartbeats: &Heartbeats<'a>, planned: Pla
     if heartbeats.has_lapsed(plan, planned) {
         return Some(Why::ClientGone);
     }
+    if let Some(completed) = node.completed {
+        return (expired || passed(pool.spec.lease.failed_kept(), completed)).then_some(Why::Reaped);
+    }
     if let Some(failure) = &node.failure {
         let kept = pool.spec.lease.failed_kept();
         let has_logs = failure.kind == FailureKind::Died || matches!(node.health, Health::Finished(_));

@@ -81,7 +81,7 @@ fn is_slow_to_mount(plan: &PlanState, planned: PlannedNode) -> bool {
 
 fn new_failure(plan: &PlanState, planned: PlannedNode, trouble: Option<Trouble>) -> Option<(FailureKind, String)> {
     let (node, pool) = (planned.node, &planned.policy.pool);
-    if node.failure.is_some() {
+    if node.failure.is_some() || node.completed.is_some() {
         return None;
     }
     let kind = if node.ready_at.is_some() { FailureKind::Died } else { FailureKind::Launch };

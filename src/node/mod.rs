@@ -56,6 +56,8 @@ pub struct Node {
     /// While it is deleting: when its grace period ends.
     pub due_gone: Option<Timestamp>,
     pub health: Health,
+    /// Of a pod that does its own work, rather than being entered: when it finished that, if all went well.
+    pub completed: Option<Timestamp>,
     pub address: Option<String>,
     pub host: Option<String>,
     pub sandbox: Option<Box<Sandbox>>,
@@ -221,12 +223,21 @@ pub enum State {
     Hold,
     Failed,
     Deleting,
+    Completed,
 }
 
 impl State {
     /// Every state, in the order of a node's life.
-    pub const ALL: [Self; 7] =
-        [Self::Queued, Self::Building, Self::Ready, Self::InUse, Self::Hold, Self::Failed, Self::Deleting];
+    pub const ALL: [Self; 8] = [
+        Self::Queued,
+        Self::Building,
+        Self::Ready,
+        Self::InUse,
+        Self::Hold,
+        Self::Completed,
+        Self::Failed,
+        Self::Deleting,
+    ];
 
     /// The word that `list` shows.
     pub fn name(self) -> &'static str {
@@ -352,6 +363,7 @@ impl Node {
     /// Why the node failed, if it did.
     pub fn failure_message(&self) -> Option<&str> {
         match (&self.failure, &self.health) {
+            _ if self.completed.is_some() => None,
             (Some(failure), _) => Some(&failure.message),
             (None, Health::Stuck { cause, .. } | Health::Finished(cause)) if !self.gated => Some(cause),
             _ => None,
@@ -366,6 +378,7 @@ impl Node {
         match self.tenure {
             _ if self.deleting => State::Deleting,
             _ if self.hold.is_some() => State::Hold,
+            _ if self.completed.is_some() => State::Completed,
             _ if self.failure_message().is_some() => State::Failed,
             _ if self.gated => State::Queued,
             Tenure::Warm if up && self.access.is_some() => State::Ready,

@@ -34,6 +34,14 @@ pub struct Index {
     group_lists: HashSet<Arc<str>>,
     /// From a sandbox's own namespace to the namespace and name of the sandbox.
     sandboxes: HashMap<String, (String, String)>,
+    /// Those that have not been taken yet, if anyone takes them.
+    changes: Option<Vec<Change>>,
+}
+
+/// A record that was replaced by a later one of the same object, or removed.
+pub struct Change {
+    pub old: Arc<Entry>,
+    pub new: Option<Arc<Entry>>,
 }
 
 /// The room that a new workload wants.
@@ -65,6 +73,17 @@ impl Index {
     /// What it holds now.
     pub fn snapshot(&self) -> &Snapshot {
         &self.snapshot
+    }
+
+    /// The changes since the last call. They are recorded from the first call on.
+    pub fn take_changes(&mut self) -> Vec<Change> {
+        self.changes.replace(Vec::new()).unwrap_or_default()
+    }
+
+    fn record(&mut self, old: Option<Arc<Entry>>, new: Option<&Arc<Entry>>) {
+        if let Some((changes, old)) = self.changes.as_mut().zip(old) {
+            changes.push(Change { old, new: new.cloned() });
+        }
     }
 
     /// The pools and quotas.
@@ -195,11 +214,12 @@ impl Index {
         let furnished = node.is_provisioned().then(|| old.as_ref().and_then(|old| old.furnished).unwrap_or(now));
         let troubled = matches!(node.health, Health::Troubled { .. })
             .then(|| old.as_ref().and_then(|old| old.troubled).unwrap_or(now));
-        let renewed = old.filter(|old| old.node.heartbeat == node.heartbeat).map_or(now, |old| old.renewed);
-        let entry = Entry { node, seen, renewed, furnished, troubled, helper, abridged, all_groups };
+        let renewed = old.as_ref().filter(|old| old.node.heartbeat == node.heartbeat).map_or(now, |old| old.renewed);
+        let entry = Arc::new(Entry { node, seen, renewed, furnished, troubled, helper, abridged, all_groups });
+        self.record(old, Some(&entry));
         count(&mut self.taken, &catalog, &entry, Usage::add);
         let workloads = self.snapshot.workloads.entry(entry.node.namespace.clone()).or_default();
-        Arc::make_mut(workloads).insert((kind, entry.node.id.clone()), Arc::new(entry));
+        Arc::make_mut(workloads).insert((kind, entry.node.id.clone()), entry);
     }
 
     /// Leaves a user of many groups those that a quota names, and returns the list that their records share.
@@ -219,6 +239,7 @@ impl Index {
     /// Forgets a workload, and a sandbox's members with it. Returns its record.
     pub fn remove(&mut self, kind: Kind, namespace: &str, name: &str) -> Option<Arc<Entry>> {
         let entry = self.take(kind, namespace, name)?;
+        self.record(Some(Arc::clone(&entry)), None);
         let home = entry.node.work_namespace();
         if kind == Kind::Sandbox && self.catalog().pool_in(&home).is_none() {
             let members = self.snapshot.workloads.get(&home).cloned().unwrap_or_default();

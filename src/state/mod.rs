@@ -5,5 +5,5 @@ pub mod index;
 mod reservations;
 pub mod snapshot;
 
-pub use index::{Claim, Index, Room};
+pub use index::{Change, Claim, Index, Room};
 pub use snapshot::{Entry, Helper, Namespace, Snapshot};

@@ -8,5 +8,6 @@ mod generated;
 mod import;
 mod keeper;
 mod kubevirt;
+mod metering;
 mod released;
 mod simulation;

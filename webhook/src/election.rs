@@ -27,6 +27,8 @@ const RENEW_EVERY: Duration = Duration::from_secs(2);
 /// One replica's unbroken time as the keeper.
 pub struct Term {
     pub epoch: String,
+    /// When the keeper before was last heard of.
+    pub vacant_since: Timestamp,
     ends: Mutex<Instant>,
 }
 
@@ -41,9 +43,11 @@ impl Term {
 pub async fn run(replica: &Replica, keep: impl AsyncFn(&Term)) {
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "nodepool-webhook".into());
     let identity = format!("{host}_{:08x}", rand::random::<u32>());
-    while let Some((mut lease, won)) = replica.leaving.run_until_cancelled(campaign(replica, &identity)).await {
+    while let Some((mut lease, won, vacant_since)) =
+        replica.leaving.run_until_cancelled(campaign(replica, &identity)).await
+    {
         let transitions = spec(&mut lease).lease_transitions.unwrap_or(0);
-        let term = Term { epoch: format!("{transitions}-{identity}"), ends: Mutex::new(won + TERM) };
+        let term = Term { epoch: format!("{transitions}-{identity}"), vacant_since, ends: Mutex::new(won + TERM) };
         info!(epoch = term.epoch, "elected keeper");
         replica.metrics.keeper.set(1);
         tokio::select! {
@@ -62,14 +66,14 @@ fn spec(lease: &mut Lease) -> &mut LeaseSpec {
     lease.spec.get_or_insert_default()
 }
 
-/// Returns the Lease, and when the write that won it began.
-async fn campaign(replica: &Replica, identity: &str) -> (Lease, Instant) {
+/// Returns the Lease, when the write that won it began, and when it had last changed before.
+async fn campaign(replica: &Replica, identity: &str) -> (Lease, Instant, Timestamp) {
     let mut changes =
         Box::pin(replica.api.changes(&ApiResource::erase::<Lease>(&()), &replica.options.namespace, NAME));
     let mut last_change = (None, Instant::now());
     loop {
         match try_to_take(replica, identity, &mut last_change).await {
-            Ok(Some(won)) => return won,
+            Ok(Some((lease, won))) => return (lease, won, Timestamp::now() - last_change.1.elapsed()),
             Ok(None) | Err(Error::Conflict(_)) => {}
             Err(error) => warn!("reading the Lease: {error}"),
         }

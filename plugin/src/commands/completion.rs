@@ -144,6 +144,7 @@ async fn values(argument: &Arg, before: &[String]) -> Option<Vec<String>> {
     match (argument.get_id().as_str(), name) {
         _ if !fixed.is_empty() => Some(fixed),
         (_, "FORMAT") => Some(Format::WORDS.map(String::from).into()),
+        (_, "FORM") => Some(["csv", "json", "yaml", "jsonpath=", "custom-columns="].map(String::from).into()),
         (_, "FILE" | "FOLDER" | "ARCHIVE" | "SOURCE" | "DESTINATION" | "LOCAL:REMOTE") => None,
         ("context" | "contexts", _) => {
             Some(kubeconfig::read(&flags(before)).ok()?.contexts.into_iter().map(|it| it.name).collect())

@@ -1,7 +1,8 @@
 use anyhow::Result;
 use nodepool::api::{Label, Pool};
+use nodepool::policy::{Catalog, Offer};
 use nodepool::raw::keys;
-use nodepool::values::Amounts;
+use nodepool::values::{Amounts, NODES};
 use serde::Serialize;
 use serde_json::json;
 
@@ -51,10 +52,29 @@ impl Args {
                 "No pool names you among its users; see every label with --all, and ask an admin for access.",
             );
         }
+        warn_of_unready(
+            fleet.pools().map(|(_, pool)| &**pool).filter(|it| records.iter().any(|label| label.pool == it.name())),
+        );
         for LabelRecord { name, pool, problem, .. } in records.iter().filter(|it| it.problem.is_some()) {
             console::warn(format!("label {name:?} of pool {pool:?} has a problem: {}", cell(&json!(problem))));
         }
         Ok(())
+    }
+}
+
+/// Why nobody can request a node of the pool, if that is so.
+pub fn why_unready(pool: &Pool) -> Option<&str> {
+    match pool.ready_condition() {
+        _ if pool.is_ready() => None,
+        _ if pool.is_deleting() => Some("it is being deleted"),
+        Some(condition) => Some(&condition.message),
+        None => Some("it has not been set up yet"),
+    }
+}
+
+pub fn warn_of_unready<'a>(pools: impl Iterator<Item = &'a Pool>) {
+    for (pool, cause) in pools.filter_map(|pool| Some((pool.name(), why_unready(pool)?))) {
+        console::warn(format!("pool {pool:?} is not ready: {}", cell(&json!(cause))));
     }
 }
 
@@ -72,6 +92,7 @@ pub struct LabelRecord<'a> {
     requests: Amounts,
     ready: u32,
     min_ready: u32,
+    max_ready: u32,
     allowed: bool,
     problem: Option<&'a str>,
 }
@@ -103,15 +124,10 @@ pub fn record<'a>(cluster: &'a Cluster, pool: &'a Pool, label: &'a Label, allowe
     let containers = spec.and_then(|spec| spec.get("containers")?.as_array()).map_or(&[][..], Vec::as_slice);
     let image =
         containers.first().and_then(|it| it["image"].as_str()).or(label.pod.as_ref().map(|pod| pod.image.as_str()));
-    let privileged = label.pod.as_ref().is_some_and(|pod| pod.privileged == Some(true))
-        || containers.iter().any(|container| container["securityContext"]["privileged"] == true)
-        || vm.is_some_and(|vm| vm.privileged);
-    let mut requests = label.resources.requests.clone().or(&pool.spec.defaults.requests);
-    requests
-        .0
-        .extend(vm.and_then(|vm| vm.cpu).map(|cpu| ("cpu".into(), nodepool::values::Quantity::whole(cpu.into()))));
-    requests.0.extend(vm.and_then(|vm| vm.memory).map(|memory| ("memory".into(), memory)));
-    requests.0.retain(|_, amount| amount.is_positive());
+    let offer = Offer::new(pool, label);
+    // With no catalog, a VM's instancetype counts as nothing.
+    let charge = offer.charge(&Catalog::default()).unwrap_or_default();
+    let requests = charge.positive().filter(|(resource, _)| *resource != NODES).collect();
     LabelRecord {
         name: &label.name,
         pool: pool.name(),
@@ -119,10 +135,11 @@ pub fn record<'a>(cluster: &'a Cluster, pool: &'a Pool, label: &'a Label, allowe
         r#type: label.node_type().name(),
         description: &label.description,
         image: image.or(vm.map(|vm| vm.image.as_str())),
-        privileged,
+        privileged: offer.is_privileged(),
         requests,
         ready: status.map_or(0, |status| status.ready),
-        min_ready: label.min_ready,
+        min_ready: offer.floor.at(cluster.now()),
+        max_ready: label.max_ready.unwrap_or(0).max(offer.floor.at(cluster.now())),
         allowed,
         problem: status.map(|status| status.problem.as_str()).filter(|problem| !problem.is_empty()),
     }

@@ -8,7 +8,7 @@ use clap::builder::PossibleValuesParser;
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use jiff::Timestamp;
 use nodepool::api::Kind;
-use nodepool::node::State;
+use nodepool::node::{State, Tenure};
 use nodepool::raw::{Json, to_value};
 use nodepool::state::abridge;
 use nodepool::values::Quantity;
@@ -20,13 +20,14 @@ use crate::nodes::{Fleet, Handle, LEASED, Source, cache};
 use crate::output::{Format, JsonPath, Output, Printer, Slot, Spool};
 use crate::record::{self, NodeRecord};
 
-/// List the nodes of every pool that you may use
+/// List the nodes of every pool that you may use, and the other pods and VMs that take room there
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kubectl nodepool list
   kubectl nodepool list --mine -o wide
   kubectl nodepool list --state queued,building --watch
   kubectl nodepool list --tag job=42 -o 'jsonpath={.items[*].address}'")]
+#[expect(clippy::struct_excessive_bools, reason = "they are flags")]
 pub struct Args {
     /// Only this pool
     #[arg(long, value_name = "POOL")]
@@ -43,6 +44,9 @@ pub struct Args {
     /// Only your own nodes
     #[arg(long, conflicts_with = "holder")]
     mine: bool,
+    /// Only leased and warm nodes, as with -o name
+    #[arg(long)]
+    leased: bool,
     /// Only nodes with this tag; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
     tag: Vec<(String, String)>,
@@ -105,8 +109,10 @@ impl Args {
         if self.detail {
             self.output.format = Some(Format::Wide);
         }
-        let more = self.selector.as_ref().filter(|it| !it.is_empty());
-        let selector = more.map_or(LEASED.into(), |more| format!("{LEASED},{more}"));
+        // Names are for other commands, which take only nodes.
+        let leased = (self.leased || matches!(self.output.format, Some(Format::Name))).then_some(LEASED);
+        let more = self.selector.as_deref().filter(|it| !it.is_empty());
+        let selector = leased.into_iter().chain(more).collect::<Vec<_>>().join(",");
         let fleet = Fleet::open(flags, self.pool.as_deref()).await?;
         let clusters =
             fleet.clusters.iter().filter(|here| self.mine && !here.pools.is_empty()).map(|here| &here.cluster);
@@ -116,7 +122,8 @@ impl Args {
         let mut printer = self.output.printer(record::COLUMNS, flags.is_spread());
         let (spool, places) = (RefCell::new(Spool::default()), RefCell::new(Vec::new()));
         let keep = |handle: Handle| {
-            let context = handle.cluster().context().filter(|_| flags.is_spread());
+            let context =
+                handle.cluster().context().filter(|_| flags.is_spread() && handle.node.tenure != Tenure::Plain);
             places.borrow_mut().extend(context.map(|context| (handle.node.id.clone(), context.to_owned())));
             self.wants(&handle, &callers).then(|| self.row(&handle, &printer, &mut spool.borrow_mut()))
         };
@@ -135,6 +142,7 @@ impl Args {
         if !self.watch || (self.output.is_table() && !rows.is_empty()) {
             printer.list_of(&rows, |row| spool.get(&row.slot), "nodes")?;
         } else {
+            printer.drop_unused_columns(std::iter::empty())?;
             rows.iter().try_for_each(|row| printer.one(&spool.get(&row.slot)?))?;
         }
         if !self.watch {
@@ -160,11 +168,12 @@ impl Args {
     fn wants(&self, handle: &Handle, callers: &Callers) -> bool {
         let node = &handle.node;
         let among = |wanted: &[String], value: &str| wanted.is_empty() || wanted.iter().any(|it| it == value);
-        node.replaced_by.is_none()
+        let user = node.user.as_ref().map(|user| user.username.as_str());
+        (handle.is_listed() || (!self.state.is_empty() && node.tenure == Tenure::Plain && handle.is_workload()))
             && among(&self.state, node.state().name())
             && among(&self.label, node.label.as_deref().unwrap_or_default())
-            && self.holder.as_ref().is_none_or(|holder| node.holder() == Some(holder))
-            && (!self.mine || node.holder().is_some_and(|it| callers.get(&handle.cluster().context()) == Some(&it)))
+            && self.holder.as_ref().is_none_or(|holder| user == Some(holder))
+            && (!self.mine || user.is_some_and(|it| callers.get(&handle.cluster().context()) == Some(&it)))
             && handle.has(&self.tag, self.request_id.as_deref())
     }
 
@@ -195,8 +204,12 @@ impl Args {
                     (present, gone)
                 }
             };
-            for handle in present.iter().filter(|handle| self.wants(handle, callers)) {
-                shown.put(handle)?;
+            for handle in &present {
+                // A plain pod that was shown as running is also shown to finish.
+                let has_finished = handle.node.tenure == Tenure::Plain && !handle.is_listed();
+                if self.wants(handle, callers) || (has_finished && shown.slots.contains_key(&key(handle))) {
+                    shown.put(handle)?;
+                }
             }
             gone.iter().try_for_each(|key| shown.remove(key))?;
         }

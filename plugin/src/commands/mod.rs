@@ -29,6 +29,7 @@ mod ssh;
 #[cfg(test)]
 #[path = "../../tests/text/mod.rs"]
 mod text;
+mod usage;
 
 use anyhow::Result;
 
@@ -70,6 +71,7 @@ pub enum Command {
     Release(release::Args),
     RequestList(request_list::Args),
     Quota(quota::Args),
+    Usage(usage::Args),
     Check(check::Args),
     Audit(audit::Args),
     #[command(flatten)]
@@ -116,6 +118,7 @@ impl Command {
             Self::Release(args) => args.run(flags).await,
             Self::RequestList(args) => args.run(flags).await,
             Self::Quota(args) => args.run(flags).await,
+            Self::Usage(args) => args.run(flags).await,
             Self::Check(args) => args.run(flags).await,
             Self::Audit(args) => args.run(flags).await,
             Self::Migrate(command) => command.run(),

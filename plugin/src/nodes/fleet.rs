@@ -1,11 +1,10 @@
 //! The clusters that a command works on, and their pools.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow, bail};
 use futures::future::join_all;
 use nodepool::api::{Label, Pool, PoolQuota, User};
-use nodepool::node::Node;
 use nodepool::raw::{Json, keys};
 use nodepool::values::names;
 use serde_json::Value;
@@ -38,6 +37,12 @@ pub struct Listing<T = Handle> {
     pub handles: Vec<T>,
     /// Those that the caller may list, each with the version that it was listed at.
     pub sources: Vec<(Source, Option<String>)>,
+}
+
+impl<T> Default for Listing<T> {
+    fn default() -> Self {
+        Self { handles: Vec::new(), sources: Vec::new() }
+    }
 }
 
 impl Fleet {
@@ -89,18 +94,6 @@ impl Fleet {
         .await
     }
 
-    /// The workloads that `wanted` picks, to be counted: without their objects, tags, heartbeats and guests.
-    pub async fn outlines(&self, wanted: fn(&Node) -> bool) -> Result<Vec<Handle>> {
-        let outline = |Handle { source, mut node, .. }| {
-            wanted(&node).then(|| {
-                (node.tags, node.heartbeat, node.hold) =
-                    (BTreeMap::new(), None, node.hold.take().map(|_| Box::default()));
-                Handle { source, node, object: Value::Null }
-            })
-        };
-        Ok(self.gather(Source::of_labels, "", outline).await?.handles)
-    }
-
     /// As [`Self::list_from`], but it holds only what `keep` makes of each node.
     pub async fn gather<T>(
         &self,
@@ -110,7 +103,7 @@ impl Fleet {
     ) -> Result<Listing<T>> {
         let sources: Vec<_> = self.pools().flat_map(|(cluster, pool)| sources(cluster, pool)).collect();
         let answers = concurrently(sources.iter().map(|source| source.gather(selector, &keep))).await;
-        let mut listing = Listing { handles: Vec::new(), sources: Vec::new() };
+        let mut listing = Listing::default();
         let mut failure = None;
         for (source, answer) in sources.iter().zip(answers) {
             match answer {

@@ -1,13 +1,14 @@
 //! One node, and the few things that can be done to its object.
 
-use std::{pin::pin, time::Duration};
+use std::{collections::BTreeMap, pin::pin, time::Duration};
 
 use anyhow::{Context, Result, bail};
 use futures::{Stream, TryStreamExt};
-use nodepool::api::{Label, Pool};
-use nodepool::kind::pod::fate;
-use nodepool::node::{Node, State};
+use nodepool::api::{Kind, Label, Pool};
+use nodepool::kind::{pod::fate, vm};
+use nodepool::node::{Node, State, Tenure};
 use nodepool::raw::keys;
+use nodepool::values::Amounts;
 use serde_json::{Value, json};
 
 use super::{Source, cache};
@@ -50,6 +51,31 @@ impl Handle {
 
     pub async fn is_callers(&self) -> Answer<bool> {
         Ok(self.node.holder() == Some(&self.cluster().whoami().await?.username))
+    }
+
+    /// Whether it is a workload of its own. KubeVirt's pods are counted with their VM.
+    pub fn is_workload(&self) -> bool {
+        self.node.kind() != Kind::Pod || !vm::is_helper_pod(&self.object)
+    }
+
+    /// Whether it takes room or waits for some.
+    pub fn wants_room(&self) -> bool {
+        self.is_workload() && (self.node.is_charged() || self.node.state() == State::Queued)
+    }
+
+    /// Whether lists show it unasked. A controller may keep any number of pods that have finished.
+    pub fn is_listed(&self) -> bool {
+        self.node.replaced_by.is_none() && (self.node.tenure != Tenure::Plain || self.wants_room())
+    }
+
+    /// Just enough to be counted: without its object, tags, heartbeat and guests, or a charge that it does not take yet.
+    pub fn into_outline(self) -> Self {
+        let Self { source, mut node, .. } = self;
+        (node.tags, node.heartbeat, node.hold) = (BTreeMap::new(), None, node.hold.take().map(|_| Box::default()));
+        if node.gated {
+            node.charge = Amounts::default();
+        }
+        Self { source, node, object: Value::Null }
     }
 
     /// Whether it has all of these tags, and is of this request if one is named.
@@ -100,7 +126,7 @@ impl Handle {
             State::Queued => bail!("{id} is still queued; see why with `kubectl nodepool describe {id}`"),
             State::Ready => bail!("{id} is a warm node, and nobody's yet; get one with `kubectl nodepool request`"),
             State::Deleting => bail!("{id} has been released; get another with `kubectl nodepool request`"),
-            State::Building | State::InUse | State::Hold | State::Failed => Ok(()),
+            State::Building | State::InUse | State::Hold | State::Completed | State::Failed => Ok(()),
         }
     }
 

@@ -12,7 +12,7 @@ mod source;
 mod vigil;
 
 pub use find::{Finder, Target, find, find_all};
-pub use fleet::{ClusterPools, Fleet, may_use, no_access};
+pub use fleet::{ClusterPools, Fleet, Listing, may_use, no_access};
 use futures::{StreamExt, TryStreamExt, stream};
 pub use handle::Handle;
 pub use source::Source;

@@ -14,7 +14,7 @@ use nodepool::raw::{Json, to_value};
 use serde::Serialize;
 use serde_json::{Value, json};
 pub use spool::{Slot, Spool};
-pub use table::{Column, Table, cell, time_since, time_until};
+pub use table::{Column, Table, bar, cell, time_since, time_until};
 
 use crate::console;
 
@@ -100,12 +100,26 @@ impl Printer<'_> {
             console::note(format!("No {things} found."));
             return Ok(());
         }
+        if self.output.is_table() && self.columns.iter().any(|column| column.is_optional) {
+            self.drop_unused_columns(items.iter().map(&fetch))?;
+        }
         let mut text = String::new();
         self.write(items, fetch, |more| {
             text += more;
             if text.len() < PART { Ok(()) } else { console::print(std::mem::take(&mut text)) }
         })?;
         console::print(text)
+    }
+
+    /// Leaves out the optional columns that none of these records has a value for.
+    pub fn drop_unused_columns(&mut self, records: impl Iterator<Item = Result<Value>>) -> Result<()> {
+        let mut unused: Vec<_> = self.columns.iter().filter(|it| it.is_optional).map(|it| it.field).collect();
+        for record in records {
+            let record = record?;
+            unused.retain(|field| record[*field].is_null());
+        }
+        self.columns.retain(|column| !unused.contains(&column.field));
+        Ok(())
     }
 
     /// Gives `out` what [`Self::render`] would make of all the records, piece by piece.

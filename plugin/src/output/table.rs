@@ -9,6 +9,7 @@ use unicode_width::UnicodeWidthStr;
 use crate::console;
 
 const GAP: usize = 3;
+const BAR_WIDTH: u8 = 20;
 
 /// A header, and the field of a record that is shown under it.
 pub struct Column {
@@ -16,6 +17,7 @@ pub struct Column {
     pub(super) field: &'static str,
     show: fn(&Value) -> String,
     wide: bool,
+    pub(super) is_optional: bool,
 }
 
 impl Column {
@@ -35,12 +37,17 @@ impl Column {
 
     /// `show` must return text that is safe for a terminal.
     pub const fn drawn(header: &'static str, field: &'static str, show: fn(&Value) -> String) -> Self {
-        Self { header, field, show, wide: false }
+        Self { header, field, show, wide: false, is_optional: false }
     }
 
     /// Shown only with `-o wide`.
     pub const fn wide(self) -> Self {
         Self { wide: true, ..self }
+    }
+
+    /// Left out of a list in which no record has a value for it.
+    pub const fn optional(self) -> Self {
+        Self { is_optional: true, ..self }
     }
 
     pub(super) fn is_shown(&self, wide: bool, with_context: bool) -> bool {
@@ -78,14 +85,21 @@ pub fn time_until(moment: &Value) -> String {
     moment.text().parse().map_or_else(|_| cell(moment), |moment| rounded(Span::between(Timestamp::now(), moment)))
 }
 
-/// Coarser as it grows.
+/// Coarser as it grows. Hours are rounded to the nearest, so that a lease that has just begun shows its length.
 fn rounded(Span(seconds): Span) -> String {
+    let hours = seconds.saturating_add(1800) / 3600;
     match seconds {
         ..120 => format!("{seconds}s"),
         120..28_800 => Span(seconds - seconds % 60).to_string(),
-        28_800..172_800 => format!("{}h", seconds / 3600),
-        _ => format!("{}d", seconds / 86_400),
+        _ if hours < 48 => format!("{hours}h"),
+        _ if hours.is_multiple_of(24) || hours >= 192 => format!("{}d", hours / 24),
+        _ => format!("{}d{}h", hours / 24, hours % 24),
     }
+}
+
+/// A bar that is filled to this share of its width, and goes on with `rest`.
+pub fn bar(share: f64, rest: char) -> String {
+    (0..BAR_WIDTH).map(|step| if f64::from(step) < share * f64::from(BAR_WIDTH) { '█' } else { rest }).collect()
 }
 
 /// Lays out rows. Columns only ever widen, so that the rows of a watch line up with those before them.
@@ -145,5 +159,10 @@ mod tests {
             [5, 125, 14_399, 90_000, 259_200].map(|seconds| rounded(Span(seconds))),
             ["5s", "2m", "3h59m", "25h", "3d"]
         );
+    }
+
+    #[test]
+    fn a_hold_of_72_hours_that_has_just_begun_has_three_days_left() {
+        assert_eq!([259_195, 86_395, 216_000].map(|seconds| rounded(Span(seconds))), ["3d", "24h", "2d12h"]);
     }
 }

@@ -112,6 +112,10 @@ impl Options {
             Ok((candidates::choose(&fleet, &order, self.request_id.is_some()).await?, fleet.is_spread))
         };
         let (candidates, is_spread) = signals.unless_stopped(attempt::by(order.deadline, choose)).await?;
+        for candidate in candidates.iter().filter(|it| self.priority > it.pool.max_priority().max(0)) {
+            let most = candidate.pool.max_priority();
+            console::warn(format!("priority {} counts as {most}, the maxPriority of {candidate}", self.priority));
+        }
         let attempt = first_that_serves(candidates, &order, signals).await?;
         if is_spread && let Err(error) = cache::remember(&attempt.nodes()) {
             console::warn(format!("later commands will need --contexts to find these nodes: {error:#}"));

@@ -14,13 +14,15 @@ use nodepool::{
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{describe, labels, quota, request_list};
+use super::{describe, labels, quota, request_list, usage};
 use crate::{
     access::{Shell, tunnel},
     cluster::{ApiError, Cluster, Flags},
-    nodes::{ClusterPools, Handle, Source, no_access},
+    nodes::{ClusterPools, Handle, Listing, Source, no_access},
     output::{Column, Output},
     record::{self, NodeRecord},
+    tenants::Tenancy,
+    usage::{Key, Sums},
 };
 
 struct Stored {
@@ -29,8 +31,28 @@ struct Stored {
     handles: Vec<Handle>,
 }
 
+impl Stored {
+    fn tenancy(&self) -> Tenancy {
+        let sources = self.handles.iter().map(|it| (it.source.clone(), None)).collect();
+        Tenancy::new(&self.here, &self.quotas, &Listing { handles: self.handles.clone(), sources })
+    }
+
+    fn quota_records(&self) -> Vec<quota::QuotaRecord> {
+        let caller = User { username: "carol".into(), groups: Vec::new() };
+        quota::tally(&self.here, &self.quotas, &caller, &self.handles, &self.tenancy())
+    }
+}
+
 fn stored() -> Stored {
-    let text = (1..=3).fold(include_str!("objects.yaml").to_owned(), |text, hours| {
+    read(include_str!("objects.yaml"))
+}
+
+fn shared() -> Stored {
+    read(include_str!("shared.yaml"))
+}
+
+fn read(yaml: &str) -> Stored {
+    let text = (1..=3).fold(yaml.to_owned(), |text, hours| {
         let moment = Timestamp::now() - SignedDuration::from_secs(hours * 3600 + 30);
         text.replace(&format!("AGO_{hours}"), &format!("{moment:.0}"))
     });
@@ -50,7 +72,12 @@ fn stored() -> Stored {
 
 /// The plain table, the wide one, and the JSON of each record on a line.
 fn printed(columns: &[Column], rows: &[impl Serialize], records: &[impl Serialize]) -> String {
-    let table = |format| Output { format, no_headers: false }.printer(columns, false).render(rows, &Value::Null);
+    let table = |format| {
+        let output = Output { format, no_headers: false };
+        let mut printer = output.printer(columns, false);
+        printer.drop_unused_columns(rows.iter().map(|row| Ok(to_value(row)))).unwrap();
+        printer.render(rows, &Value::Null)
+    };
     let lines: Vec<_> = records.iter().map(|record| to_value(record).to_string()).collect();
     timeless(&[table(None), table("wide".parse().ok()), lines.join("\n")].join("\n"))
 }
@@ -75,8 +102,7 @@ fn labels() {
 
 #[test]
 fn quota() {
-    let Stored { here, quotas, handles } = stored();
-    let records = quota::tally(&here, &quotas, &User { username: "carol".into(), groups: Vec::new() }, &handles);
+    let records = stored().quota_records();
     let rows: Vec<_> = records.iter().flat_map(quota::rows).collect();
     // The last column is a bar, which only a terminal gets.
     assert_snapshot!(printed(quota::COLUMNS.split_last().unwrap().1, &rows, &records));
@@ -85,8 +111,58 @@ fn quota() {
 #[test]
 fn request_list() {
     let handles = stored().handles;
-    let records = request_list::records(&handles);
+    let records = request_list::records(&handles, &[]);
     assert_snapshot!(printed(request_list::COLUMNS, &records, &records));
+}
+
+#[test]
+fn labels_are_shown_as_admission_judges_and_charges_them() {
+    let ClusterPools { cluster, pools } = shared().here;
+    let shown = |label| to_value(&labels::record(&cluster, &pools[0], label, true));
+    let shown: Vec<_> =
+        pools[0].spec.labels.iter().map(shown).map(|it| json!([it["privileged"], it["requests"]])).collect();
+    assert_eq!(shown, [json!([false, {}]), json!([true, {}]), json!([false, {"cpu": "8"}])]);
+}
+
+#[test]
+fn list_with_controllers_pods() {
+    let records: Vec<_> = shared().handles.iter().filter(|it| it.is_listed()).map(NodeRecord::of).collect();
+    assert_snapshot!(printed(record::COLUMNS, &records, &records));
+}
+
+#[test]
+fn quota_with_tenants() {
+    let records = shared().quota_records();
+    let rows = |of: fn(&_) -> Vec<Value>| records.iter().flat_map(of).collect::<Vec<_>>();
+    let limits = printed(quota::COLUMNS.split_last().unwrap().1, &rows(quota::rows), &[(); 0]);
+    assert_snapshot!(limits + &printed(quota::TENANT_COLUMNS, &rows(quota::tenant_rows), &records[..1]));
+}
+
+#[test]
+fn request_list_with_tenants_and_a_priority_over_the_cap() {
+    let stored = shared();
+    let tenancies = [stored.tenancy()];
+    let records = request_list::records(&stored.handles, &tenancies);
+    assert_snapshot!(printed(request_list::COLUMNS, &records, &records));
+}
+
+#[test]
+fn usage() {
+    let seconds = |hours: f64| json!({"nodes": hours * 3600.0, "cpu": hours * 7200.0, "memory": hours * 3600.0 * 4_294_967_296.0});
+    let rows = json!([
+        {"pool": "ci", "tenant": "web", "user": "alice", "label": "small", "seconds": seconds(20.0), "jobs": 90, "warmHits": 70, "waitSeconds": 180, "longestWaitSeconds": 95.4},
+        {"pool": "ci", "tenant": "ml", "user": "bob", "seconds": {"nodes": 18000, "nvidia.com/gpu": 36000}},
+        {"pool": "ci", "tenant": "web", "user": "=cmd|'x'!A1;@SUM(1),\"q\"\n\u{1b}", "label": "small", "seconds": seconds(0.5), "jobs": 10},
+    ]);
+    let object =
+        json!({"metadata": {"name": "2026-01-31"}, "format": 1, "through": "2026-02-01T00:00:00Z", "rows": rows});
+    let printed = |by: &[Key]| {
+        let mut sums = Sums::new(by);
+        sums.add(&nodepool::metering::Day::read(&object).unwrap(), |_| true);
+        let csv = String::from_utf8(usage::csv(by, &sums, true).unwrap()).unwrap();
+        [usage::table(by, &sums, true), csv, to_value(&sums.records()[0]).to_string() + "\n"].join("\n")
+    };
+    assert_snapshot!([printed(&[Key::Tenant]), printed(&[Key::Day, Key::User, Key::Label])].join("\n"));
 }
 
 #[test]

@@ -1,10 +1,11 @@
 //! How a pod is doing, from its status.
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::main_container;
 use crate::node::Health;
-use crate::raw::{Json, Meta};
+use crate::raw::{Json, Meta, keys};
 use crate::values::Span;
 
 /// Reasons for waiting that time will not mend, and whether another pod would meet them too.
@@ -53,6 +54,20 @@ pub fn pull_health(state: &Value) -> Option<Health> {
     })
 }
 
+/// Whether the pod is there to be entered: it was requested, is warm, or is a sandbox's. Any other does its own work.
+fn is_for_entering(pod: &Value) -> bool {
+    [keys::REQUEST, keys::WARM, keys::SANDBOX].iter().any(|key| pod.label(key).is_some())
+}
+
+/// When a pod that does its own work finished it, if all went well.
+pub fn completed(pod: &Value) -> Option<Timestamp> {
+    if pod["status"]["phase"] != "Succeeded" || is_for_entering(pod) {
+        return None;
+    }
+    let ends = pod["status"]["containerStatuses"].items().iter().map(|it| &it["state"]["terminated"]["finishedAt"]);
+    ends.chain([&pod["metadata"]["creationTimestamp"]]).filter_map(|time| time.text().parse().ok()).max()
+}
+
 pub fn of(pod: &Value) -> Health {
     let status = &pod["status"];
     let containers = || status["initContainerStatuses"].items().iter().chain(status["containerStatuses"].items());
@@ -76,10 +91,17 @@ pub fn of(pod: &Value) -> Health {
             return Health::Stuck { cause: explain(waiting), permanent: *permanent };
         }
     }
+    // Kubernetes calls a pod unready once any container has ended, though the others are still at work.
+    let any_is = |state: &str| status["containerStatuses"].items().iter().any(|it| it["state"].get(state).is_some());
+    let is_winding_down = any_is("terminated") && any_is("running") && pod["spec"]["restartPolicy"] != "Always";
+    if is_winding_down && !is_for_entering(pod) {
+        return Health::Ready;
+    }
     // Commands run in the main container, so the node is dead without it, whatever its sidecars do.
     let main = &pod["spec"]["containers"][main_container(pod).unwrap_or(0)];
     let main = containers().find(|container| container["name"] == main["name"]);
-    if let Some(cause) = main.filter(|_| pod["spec"]["restartPolicy"] == "Never").and_then(exit) {
+    if let Some(cause) = main.filter(|_| pod["spec"]["restartPolicy"] == "Never" && is_for_entering(pod)).and_then(exit)
+    {
         return Health::Stuck { cause, permanent: false };
     }
     Health::Starting(match pod.condition("PodScheduled") {

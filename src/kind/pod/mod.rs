@@ -174,6 +174,7 @@ pub fn read(pod: &Value, node: &mut Node) {
     node.mounts_others = mounted_objects(pod).next().is_some();
     node.charge = charge(pod);
     node.health = health::of(pod);
+    node.completed = health::completed(pod);
     node.address = pod["status"]["podIP"].some_text().map(str::to_owned);
     node.host = pod["spec"]["nodeName"].some_text().map(str::to_owned);
 }

@@ -14,6 +14,7 @@ mod listing;
 mod pods;
 mod requests;
 mod transfers;
+mod usage;
 
 use std::{
     net::{SocketAddr, TcpListener},

@@ -17,7 +17,7 @@ fn metrics_named_in(file: &str) -> BTreeSet<String> {
 #[test]
 fn each_metric_of_the_alerts_the_dashboard_and_the_manual_is_in_a_real_scrape() {
     let lab = Lab::shared();
-    let pool = lab.pool(json!({"limits": {"nodes": 1}, "labels": [pod_label("small")]}));
+    let pool = lab.pool(json!({"sharing": "Fair", "limits": {"nodes": 1}, "labels": [pod_label("small")]}));
     let alice = pool.user("alice");
     alice.request("small");
     alice.create(&plain_pod("one-too-many")).fails("no room");
@@ -28,12 +28,15 @@ fn each_metric_of_the_alerts_the_dashboard_and_the_manual_is_in_a_real_scrape() 
         format!("nodepool_usage{{scope=\"pool\",name=\"{name}\",resource=\"nodes\"}} 1"),
         format!("nodepool_launches_total{{pool=\"{name}\",result=\"ready\"}} 1"),
         format!("nodepool_launches_total{{pool=\"{name}\",result=\"failed\"}} 0"),
+        format!("nodepool_tenant_borrowed{{pool=\"{name}\",tenant=\"(other)\",resource=\"nodes\"}} 1"),
+        format!("nodepool_tenant_wait_seconds_count{{pool=\"{name}\",tenant=\"(other)\"}} 1"),
     ];
     let mut scrape = String::new();
     eventually("the keeper reports the node", || {
         scrape = scrapes(&lab.admin()).join("\n");
         expected.iter().all(|line| scrape.contains(line))
     });
+    assert!(!scrape.contains(&alice.name), "a user is named in {scrape}");
     let series: BTreeSet<_> = scrape.lines().filter_map(|line| line.split(['{', ' ']).next()).collect();
     for file in ["manifests/monitoring/alerts.yaml", "manifests/monitoring/grafana.json"] {
         for metric in metrics_named_in(file) {

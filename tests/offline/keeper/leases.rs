@@ -33,6 +33,20 @@ fn kind(bench: &Bench) -> FailureKind {
 }
 
 #[test]
+fn a_labelled_pod_that_exits_0_has_not_failed_and_is_kept_as_long_as_one_that_has() {
+    let mut bench = Bench::new(&json!({"lease": {"keepFailed": "5m"}}));
+    bench.kubelet = false;
+    bench.request("job", &["small"]);
+    let end = json!({"state": {"terminated": {"exitCode": 0, "finishedAt": bench.cluster.now}}});
+    let status = json!({"phase": "Succeeded", "containerStatuses": [end]});
+    bench.cluster.patch("job-0", &json!({"metadata": {"labels": {keys::REQUEST: null}}, "status": status}));
+    assert_eq!(only(&bench.settle(), "Fail"), [""; 0]);
+    assert_eq!(bench.states(&["job-0"]), "completed");
+    bench.kubelet = true;
+    assert_lasts(&mut bench, 300, "Reaped");
+}
+
+#[test]
 fn a_lease_is_the_pools_default_or_what_was_asked() {
     assert_lasts(&mut holding(&Ask::default()), 600, "LeaseEnded");
     assert_lasts(&mut holding(&Ask { ttl: Some(Span(30)), ..Ask::default() }), 30, "LeaseEnded");

@@ -10,11 +10,13 @@ use std::{
 };
 
 use futures::future::join_all;
+use jiff::Timestamp;
 use kube::api::ListParams;
 use nodepool::api::Kind;
+use nodepool::metering::{Ended, History, Meter};
 use nodepool::policy::{Catalog, Policy};
 use nodepool::state::{Index, Snapshot};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use source::{Key, Source};
 use tokio::sync::{Notify, watch};
 use tracing::info;
@@ -39,6 +41,8 @@ pub struct Caches {
     pub changed: Notify,
     new_pools: Notify,
     feeds: Vec<Feed>,
+    /// It changes only while the index is locked for writing.
+    meter: Mutex<Meter>,
 }
 
 impl Caches {
@@ -55,12 +59,24 @@ impl Caches {
             changed: Notify::new(),
             new_pools: Notify::new(),
             feeds: source::all().map(feed).collect(),
+            meter: Mutex::default(),
         }
     }
 
     /// What is known now.
     pub fn snapshot(&self) -> Snapshot {
         self.index.read().snapshot().clone()
+    }
+
+    /// What is known now, with what had ended by then.
+    pub fn metered(&self) -> (Snapshot, History) {
+        let index = self.index.read();
+        (index.snapshot().clone(), self.meter.lock().history())
+    }
+
+    /// The workloads that have ended since the last call, but not before `since`.
+    pub fn take_ended(&self, since: Timestamp) -> Vec<Ended> {
+        self.meter.lock().take_ended(since)
     }
 
     /// How long the worst watch has been broken.
@@ -112,6 +128,9 @@ impl Caches {
         let mut index = self.index.write();
         if edit(&mut index) {
             self.changed.notify_one();
+        }
+        for change in index.take_changes() {
+            self.meter.lock().note(index.catalog(), &change, Timestamp::now());
         }
         if !index.snapshot().unlisted.is_empty() {
             self.new_pools.notify_one();

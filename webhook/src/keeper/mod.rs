@@ -7,6 +7,7 @@ mod pool_roles;
 mod pools;
 mod report;
 mod secrets;
+mod usage;
 
 use std::{
     sync::Arc,
@@ -29,13 +30,14 @@ const SLOW_PLAN: Duration = Duration::from_micros(200);
 /// About what a write takes, so a lone request waits no longer for it.
 const BATCH: Duration = Duration::from_millis(5);
 
-/// Plans and acts until the term is over.
+/// Plans, acts and keeps the record of usage until the term is over.
 pub async fn run(replica: &Arc<Replica>, term: &Term) {
     replica.caches.refresh().await;
     let roles = Arc::new(PoolRoles::new(Arc::clone(replica), term.epoch.clone()));
     tokio::select! {
         () = plan_and_act(replica, term, &roles) => {}
         () = roles.tidy(term) => {}
+        () = usage::run(replica, term) => {}
     }
 }
 

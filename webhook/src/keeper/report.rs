@@ -5,7 +5,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::apis::meta::v1::Time};
 use nodepool::keeper::{Action, Event, Outcome, Step, Why};
-use nodepool::node::{FailureKind, Node};
+use nodepool::metering;
+use nodepool::node::{FailureKind, Node, Tenure};
+use nodepool::policy::Tenant;
 use nodepool::provision::access;
 use nodepool::state::Entry;
 use tokio::sync::Semaphore;
@@ -51,6 +53,11 @@ impl Executor {
         let let_in = |asker: &Entry| {
             let waited = Timestamp::now().duration_since(asker.seen).as_secs_f64();
             metrics.queue_wait_seconds.get_or_create(&vec![pool()]).observe(waited);
+            if asker.node.tenure != Tenure::Warm {
+                let tenant = metering::public_name(&Tenant::of(&self.catalog, &policy.pool, &asker.node));
+                let waits = metrics.tenant_wait_seconds.get_or_create(&vec![pool(), ("tenant", tenant.to_owned())]);
+                waits.observe(metering::waited(asker, Timestamp::now()));
+            }
         };
         match step {
             Step::Open => let_in(entry),

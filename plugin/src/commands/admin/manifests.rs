@@ -14,10 +14,11 @@ pub const WEBHOOK: &str = "nodepool-webhook";
 pub const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
 /// In the order of applying: the webhooks come after what answers them, and the version once all else is there.
-const FILES: [&str; 7] = [
+const FILES: [&str; 8] = [
     include_str!("../../../../manifests/base/namespace.yaml"),
     include_str!("../../../../manifests/base/crds.yaml"),
     include_str!("../../../../manifests/base/rbac.yaml"),
+    include_str!("../../../../manifests/base/usage.yaml"),
     include_str!("../../../../manifests/base/deployment.yaml"),
     include_str!("../../../../manifests/base/policies.yaml"),
     include_str!("../../../../manifests/base/webhooks.yaml"),

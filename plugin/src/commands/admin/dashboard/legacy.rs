@@ -10,8 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use unicode_width::UnicodeWidthStr;
 
-use super::view::View;
-use crate::nodes::Handle;
+use super::view::{Shown, View};
 use crate::output;
 
 /// Each field's key in JSON, and its heading in text.
@@ -74,8 +73,10 @@ impl List {
         let (known, rows): (Fields, _) = match self {
             Self::Nodes => {
                 // To Nodepool, what still waits is a request and not yet a node.
-                let wanted = |it: &&Handle| {
-                    it.node.state() != State::Queued && query.node_id.as_ref().is_none_or(|id| *id == it.node.id)
+                let wanted = |Shown { node, .. }: &&Shown| {
+                    node.tenure != Tenure::Plain
+                        && node.state() != State::Queued
+                        && query.node_id.as_ref().is_none_or(|id| *id == node.id)
                 };
                 (NODE_FIELDS, view.nodes.iter().filter(wanted).map(node).collect())
             }
@@ -102,8 +103,8 @@ impl List {
 }
 
 /// Fields that mean nothing here are left out, and so are null.
-fn node(handle: &Handle) -> Value {
-    let node = &handle.node;
+fn node(shown: &Shown) -> Value {
+    let (Shown { node, pool, .. }, record) = (shown, shown.record());
     let address = node.address.as_deref().unwrap_or_default();
     let socket = address.parse::<std::net::SocketAddr>().ok();
     let ip = socket.map(|socket| socket.ip()).or(address.parse().ok());
@@ -111,20 +112,20 @@ fn node(handle: &Handle) -> Value {
     let Span(age) = Span::between(since.unwrap_or(node.created), Timestamp::now());
     json!({
         "id": node.id,
-        "provider": handle.pool().provider(),
+        "provider": pool.provider(),
         "label": node.label.as_slice(),
         "server_id": node.uid,
         "ipv6": ip.filter(IpAddr::is_ipv6),
         "state": node.state().name(),
         "age": format!("{:02}:{:02}:{:02}:{:02}", age / 86_400, age / 3600 % 24, age / 60 % 60, age % 60),
         "locked": if node.tenure == Tenure::Leased && node.state() != State::Hold { "locked" } else { "unlocked" },
-        "pool": handle.pool().name(),
+        "pool": pool.name(),
         "hostname": node.id,
         "private_ipv4": ip.filter(IpAddr::is_ipv4),
         "connection_port": socket.map(|socket| socket.port()),
-        "allocated_to": node.ticket.as_ref().map(|ticket| &ticket.id),
-        "comment": node.hold.as_ref().map(|hold| &hold.reason),
-        "user_data": Some(&node.tags).filter(|tags| !tags.is_empty()),
+        "allocated_to": record["request"],
+        "comment": record["hold"]["reason"],
+        "user_data": Some(&record["tags"]).filter(|tags| !tags.is_blank()),
     })
 }
 
@@ -138,7 +139,7 @@ fn request(view: &View, record: &Value) -> Value {
         "node_types": record["labels"],
         "nodes": record["nodes"],
         "declined_by": [],
-        "event_id": first.and_then(|it| it.node.tags.get("event_id")),
+        "event_id": first.map(|it| it.record()["tags"]["event_id"].take()),
     })
 }
 

@@ -23,7 +23,7 @@ use tokio::{
     net::TcpListener,
     sync::{mpsc, oneshot},
 };
-use view::View;
+use view::{Chart, View};
 
 use crate::cluster::Flags;
 use crate::console;
@@ -35,7 +35,7 @@ const FRESH_FOR: Duration = Duration::from_secs(1);
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; frame-ancestors 'none'";
 const JSON: [(header::HeaderName, &str); 1] = [(header::CONTENT_TYPE, "application/json")];
 
-/// Serve a live, read-only page of pools, the queue and nodes, to this machine alone
+/// Serve a live, read-only page of pools, tenants, usage, the queue and nodes, to this machine alone
 #[derive(clap::Args)]
 #[command(after_help = "It also answers Zuul Nodepool's /node-list, /request-list, /label-list and /ready.
 
@@ -74,11 +74,14 @@ impl Args {
 }
 
 async fn answer(mut questions: mpsc::Receiver<oneshot::Sender<Reading>>, fleet: &Fleet, namespace: Option<&str>) {
-    let mut last: Option<(Reading, Instant)> = None;
+    let (mut last, mut chart): (Option<(Reading, Instant)>, _) = (None, Chart::default());
     while let Some(question) = questions.recv().await {
         let (reading, at) = match last.take().filter(|(_, at)| at.elapsed() < FRESH_FOR) {
             Some(fresh) => fresh,
-            None => (View::read(fleet, namespace).await.map(Arc::new).map_err(|it| format!("{it:#}")), Instant::now()),
+            None => {
+                let view = View::read(fleet, namespace, &mut chart).await;
+                (view.map(Arc::new).map_err(|it| format!("{it:#}")), Instant::now())
+            }
         };
         let _ = question.send(reading.clone());
         last = Some((reading, at));
@@ -111,7 +114,7 @@ fn router(reader: Reader) -> Router {
 }
 
 async fn state(State(reader): State<Reader>) -> impl IntoResponse {
-    reader.view().await.map(|view| (JSON, view.page.to_string()))
+    reader.view().await.map(|view| (JSON, view.state()))
 }
 
 async fn ready(State(reader): State<Reader>) -> impl IntoResponse {
