@@ -13,7 +13,7 @@ MET = $(if $(wildcard ../shared/data),::shared_data_) $(if $(shell command -v ku
 # The oldest Kubernetes that nodepool claims to run on.
 OLDEST := 1.30.3
 
-.PHONY: build demo stop test test-offline test-cluster test-faults test-oldest test-guests test-links test-usage bench chaos fuzz lint generate dist
+.PHONY: build demo stop test test-offline test-cluster test-faults test-oldest test-guests test-links test-usage test-zuul bench chaos fuzz lint generate dist
 
 build:
 	cargo build --locked --release
@@ -50,8 +50,13 @@ test-links:
 test-usage:
 	PYTHONPATH=tests/lab $(TEST_LAB) --alone -- python3 -m chaos.usage
 
+test-zuul:
+	python=$$(tests/lab/zuul_ci/install) && PYTHONPATH=tests/lab $(TEST_LAB) --guests -- \
+	  "$$python" -m unittest -v zuul_ci.test_protocol zuul_ci.test_jobs
+
 bench:
 	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone -- python3 -m bench nodes jobs
+	python=$$(tests/lab/zuul_ci/install) && PYTHONPATH=tests/lab $(TEST_LAB) --release --alone -- "$$python" -m zuul_ci.bench
 	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone --light -- python3 -m bench reviews creates handovers
 	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone --light -- python3 -m bench scale
 	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone --light -- python3 -m bench memory

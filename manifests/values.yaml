@@ -42,3 +42,17 @@ monitoring:
   grafana: false
   # For the PodMonitor and the PrometheusRule, if Prometheus selects by label.
   labels: {}
+
+# The launcher for Zuul. Its account, nodepool-zuul in nodepool-system, must be among a pool's users: see docs/migrating.md.
+zuul:
+  enabled: false
+  # As HOST:PORT,HOST:PORT, and then Zuul's /CHROOT if it has one.
+  zookeeper: ""
+  # A Secret in nodepool-system with ca.crt, tls.crt and tls.key, for a client of that ZooKeeper.
+  secretName: ""
+  replicas: 2
+  # More flags of `kubectl nodepool zuul`, such as --pool=ci or --credentials-server=URL.
+  args: []
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 256Mi}

@@ -38,6 +38,9 @@ use cluster::ApiError;
 use exit::{CutOff, DENIED, Exit, FAILURE, OUR_FAILURE};
 
 fn main() -> ExitCode {
+    // The ZooKeeper client builds a second provider into rustls, which then has no default.
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is what the rest uses")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     // Half-typed words are not for the parser.
     if env::args_os().nth(1).is_some_and(|word| word == "__complete") {
         let words: Vec<_> = env::args_os().skip(2).map(|word| word.to_string_lossy().into_owned()).collect();

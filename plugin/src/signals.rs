@@ -31,12 +31,13 @@ impl Signal {
     }
 }
 
-/// The signals that have come since they were caught.
+/// The signals that have come since they were caught. The default catches none, for work that is stopped by being dropped.
+#[derive(Default)]
 pub struct Signals {
     #[cfg(unix)]
     streams: Vec<(Signal, tokio::signal::unix::Signal)>,
     #[cfg(windows)]
-    ctrl_c: tokio::signal::windows::CtrlC,
+    ctrl_c: Option<tokio::signal::windows::CtrlC>,
 }
 
 impl Signals {
@@ -83,11 +84,12 @@ fn hangups_matter() -> bool {
 #[cfg(windows)]
 impl Signals {
     pub fn catch() -> io::Result<Self> {
-        Ok(Self { ctrl_c: tokio::signal::windows::ctrl_c()? })
+        Ok(Self { ctrl_c: Some(tokio::signal::windows::ctrl_c()?) })
     }
 
     pub async fn next(&mut self) -> Signal {
-        self.ctrl_c.recv().await;
+        let Some(ctrl_c) = &mut self.ctrl_c else { return std::future::pending().await };
+        ctrl_c.recv().await;
         Signal::Interrupt
     }
 }

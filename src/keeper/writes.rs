@@ -75,9 +75,6 @@ fn claim(catalog: &Catalog, warm: &Node, asker: &Node, now: Timestamp) -> Option
             annotations[key] = value.clone();
         }
     }
-    if asker.wants_credentials {
-        annotations[keys::CREDENTIALS] = "true".into();
-    }
     Some(json!({"metadata": {"labels": labels, "annotations": annotations}}))
 }
 

@@ -24,6 +24,8 @@ pub struct Ask {
     pub preemptible: bool,
     /// The tenant that a delegate acts for.
     pub tenant: Option<String>,
+    /// Has the node come with its ServiceAccount, which spares asking for that later.
+    pub credentials: bool,
     pub ttl: Option<Span>,
     pub tags: BTreeMap<String, String>,
     /// Set by a client that will go on changing it. See [`keys::HEARTBEAT`].
@@ -112,6 +114,7 @@ impl Ask {
             no_queue: ticket.no_queue,
             preemptible: node.preemptible,
             tenant: node.tenant().map(str::to_owned),
+            credentials: node.wants_credentials,
             ttl: node.ttl,
             tags: node.tags.clone(),
             heartbeat: node.heartbeat.clone(),
@@ -128,6 +131,7 @@ impl Ask {
             (keys::NO_QUEUE, self.no_queue.then(|| "true".into())),
             (keys::PREEMPTIBLE, self.preemptible.then(|| "true".into())),
             (keys::TENANT, self.tenant.clone()),
+            (keys::CREDENTIALS, self.credentials.then(|| "true".into())),
             (keys::TTL, self.ttl.map(|ttl| ttl.to_string())),
             (keys::TAGS, (!self.tags.is_empty()).then(|| to_text(&self.tags))),
             (keys::HEARTBEAT, self.heartbeat.clone()),

@@ -56,6 +56,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const MAX_THREADS: usize = 4;
 
 fn main() -> ExitCode {
+    // The ZooKeeper client builds a second provider into rustls, which then has no default.
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is what the rest uses")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     let options = Options::parse();
     start_logging(&options);
     match start(options) {

@@ -30,6 +30,7 @@ mod ssh;
 #[path = "../../tests/text/mod.rs"]
 mod text;
 mod usage;
+mod zuul;
 
 use anyhow::Result;
 
@@ -74,6 +75,7 @@ pub enum Command {
     Usage(usage::Args),
     Check(check::Args),
     Audit(audit::Args),
+    Zuul(zuul::Args),
     #[command(flatten)]
     Migrate(migrate::Command),
     #[command(flatten)]
@@ -90,7 +92,7 @@ impl Command {
     fn stamina(&self) -> Stamina {
         match self {
             Self::Run(_) => Stamina::Run,
-            Self::Exec(_) | Self::Cp(_) | Self::Logs(_) | Self::LoadImage(_) => Stamina::Visit,
+            Self::Exec(_) | Self::Cp(_) | Self::Logs(_) | Self::LoadImage(_) | Self::Zuul(_) => Stamina::Visit,
             Self::Request(_) => Stamina::Request,
             _ => Stamina::None,
         }
@@ -121,6 +123,7 @@ impl Command {
             Self::Usage(args) => args.run(flags).await,
             Self::Check(args) => args.run(flags).await,
             Self::Audit(args) => args.run(flags).await,
+            Self::Zuul(args) => Box::pin(args.run(flags)).await,
             Self::Migrate(command) => command.run(),
             Self::Admin(command) => command.run(flags).await,
             Self::Completion(args) => args.run(),

@@ -136,6 +136,7 @@ impl Attempt {
         if let Err(error) = self.create_unless_stopped(signals).await? {
             return Ok(Err(self.setback(error)));
         }
+        self.order.follower.placed.notify_one();
         if let Some(unleased) = self.known.values().find(|it| it.node.holder().is_none()) {
             unleased.release().await?;
             bail!(
@@ -254,7 +255,7 @@ impl Attempt {
                 Verdict::Failed(kind, cause) => return Ok(Err(Setback::Failed(kind, cause))),
                 Verdict::Lost => "a node of the request was deleted".into(),
                 Verdict::Queued(reason) => {
-                    progress.log(&reason);
+                    progress.log(&format!("{}{reason}", self.order.follower.preface));
                     reason
                 }
                 Verdict::Building(step) => {

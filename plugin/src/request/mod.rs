@@ -1,4 +1,4 @@
-//! Getting nodes, for `request` and `run`.
+//! Getting nodes, for `request`, `run` and `zuul`.
 //!
 //! ```text
 //! candidates (which pools, in what order) -> attempt (create, then watch) -> verdict (what the nodes say)
@@ -11,23 +11,25 @@ mod candidates;
 mod pulse;
 mod verdict;
 
-use std::{collections::VecDeque, rc::Rc, time::Duration};
+use std::{collections::VecDeque, rc::Rc, sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
 pub use attempt::Attempt;
 use attempt::Setback;
 use candidates::Candidate;
+use nodepool::api::Pool;
 use nodepool::node::FailureKind;
 use nodepool::provision::ask::{Ask, Changes, MAX_REQUEST_SIZE};
 use nodepool::values::{Quantity, Span, names};
 use pulse::Pulse;
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 pub use verdict::Goal;
 
-use crate::cluster::{Flags, Stamina, key_value};
+use crate::cluster::{Cluster, Flags, Stamina, key_value};
 use crate::console;
 use crate::exit::{Exit, LAUNCH_FAILED, NO_ROOM};
-use crate::nodes::{Fleet, cache};
+use crate::nodes::{ClusterPools, Fleet, cache};
 use crate::signals::Signals;
 
 /// Gives what made a launch fail, such as a registry, a moment to recover.
@@ -95,6 +97,16 @@ pub struct Order {
     goal: Goal,
     deadline: Option<Instant>,
     pulse: Rc<Pulse>,
+    follower: Rc<Follower>,
+}
+
+/// For a caller that has many requests under way.
+#[derive(Default)]
+pub struct Follower {
+    /// Goes before what is said of this request's wait.
+    pub preface: String,
+    /// Told when the nodes have been created, and so have their place in the queue.
+    pub placed: Notify,
 }
 
 impl Options {
@@ -124,8 +136,7 @@ impl Options {
     }
 
     fn order(&self, flags: &Flags, labels: Vec<String>, goal: Goal) -> Result<Order> {
-        let size = u32::try_from(labels.len()).unwrap_or(u32::MAX);
-        ensure!(size <= MAX_REQUEST_SIZE, "a request may have {MAX_REQUEST_SIZE} nodes at most, not {size}; split it");
+        let size = checked_size(&labels)?;
         let ask = Ask {
             request_id: self.request_id.clone().unwrap_or_else(|| names::node_id("req", rand::random())),
             size,
@@ -143,8 +154,39 @@ impl Options {
         let changes = Changes { image: self.image.clone(), resources: resources.collect() };
         // A job's other nodes are its services.
         let changed_nodes = if flags.stamina == Stamina::Run { 1 } else { size };
-        Ok(Order { labels, ask, changes, changed_nodes, goal, deadline, pulse: Pulse::new(flags).into() })
+        Ok(Order {
+            labels,
+            ask,
+            changes,
+            changed_nodes,
+            goal,
+            deadline,
+            pulse: Pulse::new(flags).into(),
+            follower: Rc::default(),
+        })
     }
+}
+
+fn checked_size(labels: &[String]) -> Result<u32> {
+    let size = u32::try_from(labels.len()).unwrap_or(u32::MAX);
+    ensure!(size <= MAX_REQUEST_SIZE, "a request may have {MAX_REQUEST_SIZE} nodes at most, not {size}; split it");
+    Ok(size)
+}
+
+/// As [`Options::acquire`], for a new request in a pool that has been read. If it is dropped, the nodes are left to lapse.
+pub async fn acquire_in(
+    cluster: &Cluster,
+    pool: &Arc<Pool>,
+    labels: Vec<String>,
+    ask: Ask,
+    follower: Rc<Follower>,
+) -> Result<Attempt> {
+    let (ask, pulse) = (Ask { size: checked_size(&labels)?, ..ask }, Pulse::new(cluster.flags()).into());
+    let (changes, goal) = (Changes::default(), Goal::Usable);
+    let order = Order { labels, ask, changes, changed_nodes: 0, goal, deadline: None, pulse, follower };
+    let clusters = vec![ClusterPools { cluster: cluster.clone(), pools: vec![pool.clone()] }];
+    let candidates = candidates::choose(&Fleet { clusters, is_spread: false }, &order, false).await?;
+    first_that_serves(candidates, &order, &mut Signals::default()).await
 }
 
 /// With a choice of pools, each is first asked whether it has room now, which only its keeper knows. If none has, the

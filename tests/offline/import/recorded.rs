@@ -1,6 +1,6 @@
 //! Compares admission of an imported label with the pods, charges and grants recorded from Nodepool 11.0.0.
 //! In `fixtures/recorded`, each config has beside it what Nodepool made of it, with a recorder for a Kubernetes client.
-//! Every difference that is allowed here is listed in `docs/migrating.md`.
+//! Every difference that is allowed here is listed in `docs/importing.md`.
 
 use nodepool::{
     Amounts, Quantity,
