@@ -126,9 +126,10 @@ spec:
       '"' + oldObject.metadata.name + '" '
       + (variables.ofKubeVirt ? 'is part of a VM; change or delete the VM instead'
       : 'was created by "' + variables.creator + '"; only its creator and the pool admins may change or delete it')
-  # Or anyone's ReplicaSet could take it, and then delete it.
+  # Or anyone's ReplicaSet could take it, and then delete it. A pod that a controller made may be adopted again.
   - expression: >-
       !variables.anothers || variables.ofKubeVirt || request.operation != 'UPDATE'
+      || oldObject.metadata.?annotations[?'author.nodepool.dev/seal'].hasValue()
       || object.metadata.?ownerReferences.orValue([]).all(owner,
       oldObject.metadata.?ownerReferences.orValue([]).exists(known, known.uid == owner.uid))
     reason: Forbidden

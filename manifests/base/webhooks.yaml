@@ -100,6 +100,29 @@ webhooks:
   - name: spec-changes
     expression: >-
       object.spec != oldObject.spec
+# Stamps its author into a pod template, where a pool shares fairly. Scaling and the controllers' copies never come here.
+- name: authors.nodepool.dev
+  admissionReviewVersions: [v1]
+  clientConfig:
+    service: {namespace: nodepool-system, name: nodepool-webhook, path: /mutate}
+  failurePolicy: Fail
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  namespaceSelector:
+    matchExpressions: [{key: nodepool.dev/seal, operator: Exists}]
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [replicationcontrollers], operations: [CREATE, UPDATE]}
+  - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, replicasets, statefulsets, daemonsets], operations: [CREATE, UPDATE]}
+  - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE]}
+  matchConditions:
+  - name: not-a-controllers-copy
+    expression: >-
+      !(request.userInfo.username in ['system:kube-controller-manager',
+      'system:serviceaccount:kube-system:deployment-controller', 'system:serviceaccount:kube-system:cronjob-controller'])
+  - name: template-changes
+    expression: >-
+      oldObject == null || object.spec.?template != oldObject.spec.?template
+      || object.spec.?jobTemplate.?spec.?template != oldObject.spec.?jobTemplate.?spec.?template
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

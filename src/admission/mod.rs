@@ -5,6 +5,7 @@
 
 mod access;
 mod ask;
+mod authors;
 mod config;
 mod copies;
 mod create;
@@ -125,6 +126,12 @@ fn no_room(short: &Shortfall, pool: &str) -> Violation {
     Violation::new(QUOTA, "", format!("{short}.\n{way_out}"))
 }
 
+/// Whether the API server seems to know more of the review's namespace than the index does. The watch will soon tell, so
+/// the answer is worth putting off for a moment.
+pub fn is_early(index: &Index, review: &Review) -> bool {
+    authors::awaits_seal(index, review)
+}
+
 /// Decides on a review. It trusts nothing that [`mutate`] did.
 pub fn validate(index: &Index, review: &Review) -> Decision {
     let target = review.target();
@@ -177,6 +184,8 @@ struct Context<'a> {
     pool: &'a Pool,
     /// The sandbox whose namespace it is, if it is not the pool's own.
     sandbox: Option<&'a Node>,
+    /// The namespace's, if its pool shares fairly.
+    seal: Option<&'a str>,
     user: &'a User,
     review: &'a Review,
 }
@@ -190,7 +199,8 @@ impl<'a> Context<'a> {
                 .sandbox_of(&review.namespace)
                 .and_then(|node| Some((catalog.pool_in(&node.namespace)?, Some(node))))?,
         };
-        Some(Self { catalog, policy, pool: &policy.pool, sandbox, user: &review.user, review })
+        let seal = authors::seal(index, &review.namespace);
+        Some(Self { catalog, policy, pool: &policy.pool, sandbox, seal, user: &review.user, review })
     }
 
     fn by_keeper(&self) -> bool {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    Context, Operation, Review, Target, Verdict, copies, is_member_by_keeper, kubevirt, no_pool, sender, size,
+    Context, Operation, Review, Target, Verdict, authors, copies, is_member_by_keeper, kubevirt, no_pool, sender, size,
     stamps::{self, Stamps},
 };
 use crate::api::Kind;
@@ -20,7 +20,14 @@ pub(super) const INSTANCE_LABELS: FieldPath = &["spec", "template", "metadata", 
 
 /// Changes `review.object` in place, and returns the same changes as a patch.
 pub fn mutate(index: &Index, review: &mut Review) -> Verdict {
-    let Target::Workload(kind) = review.target() else { return Verdict::default() };
+    match review.target() {
+        Target::Workload(kind) => workload(index, kind, review),
+        Target::Template => authors::stamp(index, review),
+        _ => Verdict::default(),
+    }
+}
+
+fn workload(index: &Index, kind: Kind, review: &mut Review) -> Verdict {
     if is_member_by_keeper(index.catalog(), review) {
         return Verdict::default();
     }
@@ -79,11 +86,7 @@ fn create(context: &Context, kind: Kind, draft: &mut Draft, review: &Review) -> 
     let stamps = Stamps::new(context, kind, draft.value(), offer);
     for (map, expected) in [(LABELS, stamps.labels), (ANNOTATIONS, stamps.annotations)] {
         for (key, value) in expected {
-            let path: FieldPath = &[map, &[key]].concat();
-            match value {
-                Some(value) => draft.set(path, value),
-                None => draft.remove(path),
-            }
+            draft.put(&[map, &[key]].concat(), value);
         }
     }
     if kind == Kind::Vm {

@@ -131,7 +131,9 @@ pub fn audit(index: &Index, pool: &Pool, live: &Value) -> Option<Outcome> {
     let owner = live.owners().iter().find(|owner| owner["controller"] == true);
     let controller = owner.and_then(template_of);
     let node = Node::read(kind, live);
-    let caller = match (node.user, controller) {
+    // The creator on a pod that is sealed wrote only its template.
+    let sender = node.user.filter(|_| controller.is_none() || live.annotation(keys::SEALED).is_none());
+    let caller = match (sender, controller) {
         (Some(user), _) => Caller { user, member: true },
         (None, Some((.., controller))) => controller_caller(controller),
         (None, None) if live.label(keys::WARM).is_some() => Caller::member(&index.catalog().accounts.keeper),
@@ -323,6 +325,7 @@ fn leaves(steps: &[String], value: Option<&Value>, out: &mut Vec<Change>) {
         "running",
         "kubevirt.io/immediate",
         keys::BARE,
+        keys::SEALED,
         pod::DEFAULT_CONTAINER,
         pod::DO_NOT_DISRUPT,
         pod::SAFE_TO_EVICT,

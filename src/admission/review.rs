@@ -162,7 +162,7 @@ impl Review {
             (keys::GROUP, "pools", "") => Target::Pool,
             (keys::GROUP, "poolquotas", "") => Target::Quota,
             ("networking.k8s.io", "networkpolicies" | "ingresses", "") | ("", "services", "") => Target::Network,
-            ("apps" | "batch", _, "") => Target::Template,
+            ("apps" | "batch", _, "") | ("", "replicationcontrollers", "") => Target::Template,
             _ => Kind::served_as(group, resource).map_or(Target::Other, Target::Workload),
         }
     }

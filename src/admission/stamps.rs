@@ -55,7 +55,8 @@ impl Stamps {
             labels.extend(nodepool_labels(pool, label, id));
         }
 
-        let user = context.user;
+        let author = context.author(object).filter(|_| tenure == Tenure::Plain);
+        let user = author.as_ref().unwrap_or(context.user);
         let by_person = tenure != Tenure::Warm
             && context.sandbox.is_none()
             && (tenure == Tenure::Leased || !user.is_built_in_controller());
@@ -66,6 +67,7 @@ impl Stamps {
             (keys::HOLDER, name_if(Tenure::Leased)),
             (keys::CREATOR, name_if(Tenure::Plain)),
             (keys::GROUPS, by_person.then(|| abridge::stamped_groups(&user.groups, context.catalog))),
+            (keys::SEALED, context.seal.filter(|_| by_person && author.is_some()).map(str::to_owned)),
             (keys::POOL_UID, pool.metadata.uid.clone().filter(|_| tenure != Tenure::Plain)),
             (keys::EXTRA_CHARGE, amounts(extra)),
             (keys::WORKER_CHARGE, amounts(per_worker)),
@@ -106,7 +108,8 @@ impl Context<'_> {
 
 /// [`identity_labels`] for the object under review.
 pub fn own_labels(context: &Context, label: &Label, object: &Value) -> BTreeMap<String, String> {
-    let user = Some(context.user).filter(|_| !context.by_keeper());
+    let author = context.author(object);
+    let user = author.as_ref().or(Some(context.user)).filter(|_| !context.by_keeper());
     let tenant = delegation::tenant(context, user, object).unwrap_or_default();
     let user = user.map(|user| user.clone().acting_for(tenant));
     let tags = decoded(object, keys::TAGS).unwrap_or_default();

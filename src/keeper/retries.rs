@@ -77,6 +77,7 @@ enum Purpose {
     Pool {
         stage: Stage,
         is_intact: bool,
+        lacks_seal: bool,
     },
 }
 
@@ -275,11 +276,11 @@ fn terms(action: &Action, snapshot: &Snapshot) -> (Key, Purpose, Span) {
         }
         Action::Pool(name, step) => {
             let pool = snapshot.catalog.pool(name).map(|policy| &policy.pool);
-            let is_intact = pool
-                .and_then(|pool| snapshot.namespaces.get(pool.namespace()))
-                .is_some_and(|namespace| namespace.pool == *name && namespace.terminating.is_none());
+            let namespace = pool.and_then(|pool| snapshot.namespaces.get(pool.namespace()));
+            let is_intact = namespace.is_some_and(|it| it.pool == *name && it.terminating.is_none());
+            let lacks_seal = namespace.is_some_and(|it| it.seal.is_none());
             let rest = if matches!(step, PoolStep::SetUp) && is_intact { SET_UP_AGAIN } else { Span(2) };
-            let purpose = pool.map(|pool| Purpose::Pool { stage: Stage::of(pool, step), is_intact });
+            let purpose = pool.map(|pool| Purpose::Pool { stage: Stage::of(pool, step), is_intact, lacks_seal });
             (Key::Pool(name.clone()), purpose.unwrap_or_default(), rest)
         }
         Action::QuotaStatus(name, _) => (Key::QuotaStatus(name.clone()), Purpose::Same, Span(1)),

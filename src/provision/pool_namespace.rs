@@ -34,6 +34,12 @@ pub fn mark_private(namespace: &Value, private: bool) -> Option<Value> {
     (namespace.label(PRIVATE) != wanted).then(|| json!({"metadata": {"labels": {PRIVATE: wanted}}}))
 }
 
+/// The patch that takes off the labels which only tell the API server of a pool's settings, if it has any.
+pub fn unmark(namespace: &Value) -> Option<Value> {
+    let is_marked = [PRIVATE, keys::SEAL].iter().any(|key| namespace.label(key).is_some());
+    is_marked.then(|| json!({"metadata": {"labels": {PRIVATE: null, keys::SEAL: null}}}))
+}
+
 /// Whether a user's own workload keeps the namespace from being deleted. A VM that has ended still has its disks.
 pub fn is_inhabited_by(workload: &Node) -> bool {
     !workload.deleting && (workload.kind() == Kind::Vm || !matches!(workload.health, Health::Finished(_)))

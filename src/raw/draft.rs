@@ -54,6 +54,14 @@ impl Draft {
         }
     }
 
+    /// Sets a value, or with `None` removes it.
+    pub fn put(&mut self, path: FieldPath, value: Option<impl Into<Value>>) {
+        match value {
+            Some(value) => self.set(path, value),
+            None => self.remove(path),
+        }
+    }
+
     /// Sets every leaf of `value` that is not set yet.
     pub fn fill(&mut self, path: FieldPath, value: &Value) {
         match (self.get(path), value) {

@@ -34,6 +34,10 @@ pub const NODE: &str = "nodepool.dev/node";
 /// On a cluster's VMs and their launcher pods: the member's name.
 pub const MEMBER: &str = "nodepool.dev/member";
 
+/// On a namespace of a pool that shares fairly: a random value, or nothing while that is being set up. It turns on the
+/// stamping of pod templates.
+pub const SEAL: &str = "nodepool.dev/seal";
+
 /// Kubernetes' own label for the Pod Security level of a namespace.
 pub const POD_SECURITY_LABEL: &str = "pod-security.kubernetes.io/enforce";
 
@@ -88,6 +92,9 @@ pub const HOLDER: &str = "nodepool.dev/holder";
 pub const CREATOR: &str = "nodepool.dev/creator";
 /// The holder's or creator's groups, as a JSON list.
 pub const GROUPS: &str = "nodepool.dev/groups";
+/// On a pod template and its pods: the [`SEAL`] under which [`CREATOR`] and [`GROUPS`] were stamped there. It is outside
+/// [`PREFIX`], since templates outlive an install, and an older server would refuse their pods.
+pub const SEALED: &str = "author.nodepool.dev/seal";
 /// The UID of the pool that leased the node: the proof that it is ours.
 pub const POOL_UID: &str = "nodepool.dev/pool-uid";
 /// A digest of the label's settings, on nodes that have nothing but those.

@@ -163,8 +163,10 @@ pub fn stamped_groups(groups: &[String], catalog: &Catalog) -> String {
         return all;
     }
     let specs = catalog.pools().map(|policy| &policy.pool.spec);
-    let of_pools =
-        specs.flat_map(|spec| spec.labels.iter().flat_map(|label| &label.users).chain(&spec.users).chain(&spec.admins));
+    let of_pools = specs.flat_map(|spec| {
+        let delegates = spec.delegates.iter().flat_map(|delegate| &delegate.users);
+        spec.labels.iter().flat_map(|label| &label.users).chain(&spec.users).chain(&spec.admins).chain(delegates)
+    });
     let mut named = groups_among(catalog.quotas.values().flat_map(|quota| &quota.spec.users).chain(of_pools));
     let (mut kept, others): (Vec<_>, Vec<_>) = groups.iter().partition(|group| named.remove(group.as_str()));
     let mut size = to_text(&kept).len();

@@ -81,6 +81,8 @@ pub struct Namespace {
     pub terminating: Option<String>,
     /// Whether Kubernetes' own Pod Security check may be on.
     pub checks_pod_security: bool,
+    /// See [`keys::SEAL`].
+    pub seal: Option<String>,
 }
 
 impl Namespace {
@@ -94,6 +96,7 @@ impl Namespace {
             pool: object.label(keys::POOL).unwrap_or_default().to_owned(),
             sandbox: object.label(keys::SANDBOX).map(str::to_owned),
             checks_pod_security: object.label(POD_SECURITY_LABEL) != Some("privileged"),
+            seal: object["metadata"]["labels"][keys::SEAL].some_text().map(str::to_owned),
             terminating: object.is_deleting().then_some(obstacles),
         }
     }

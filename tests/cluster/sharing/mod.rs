@@ -1,5 +1,6 @@
 //! Users who do not cooperate.
 
+mod authors;
 mod endings;
 mod memory;
 mod power;

@@ -1,6 +1,7 @@
 //! Admission, driven through the same bytes that the API server sends and gets.
 
 mod access;
+mod authors;
 pub mod desk;
 mod injection;
 mod limit_range;

@@ -5,13 +5,13 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
 use kube::api::{ListParams, ObjectMeta};
 use nodepool::admission;
-use nodepool::api::{Enforcement, Kind, Pool, PoolQuotaStatus, Subject};
+use nodepool::api::{Enforcement, Kind, Pool, PoolQuotaStatus, Sharing, Subject};
 use nodepool::keeper::PoolStep;
 use nodepool::node::{Node, Tenure};
 use nodepool::policy::{Offer, Policy};
 use nodepool::provision::{access, ask, pool_namespace};
 use nodepool::raw::{self, Json, Meta, keys, to_value};
-use nodepool::values::Amounts;
+use nodepool::values::{Amounts, names};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -21,7 +21,7 @@ use super::{
 };
 use crate::api::{Error, Remote, Result, Tolerate};
 
-/// Time for every API server to see that the webhook is off, and for the last pod that it gated to be stored.
+/// Time for every API server to see that the webhook is on or off, and for the last pod that it gated to be stored.
 const SETTLE: Duration = Duration::from_secs(1);
 
 impl Executor {
@@ -76,7 +76,7 @@ impl Executor {
         // In a namespace of our own, the built-in check would only hide our reasons behind its first.
         let needs_room = is_ours(&namespace, pool) || policy.offers().any(Offer::is_privileged);
         self.relax(&namespace, needs_room && pool.spec.enforcement == Enforcement::Enforce).await?;
-        self.mark_private(&namespace, pool.keeps_workloads_private()).await?;
+        self.mark(&namespace, pool).await?;
         self.bind(pool, access::ADMINS, &pool.spec.admins).await?;
         self.bind(pool, access::USERS, &pool.spec.users).await?;
         once_bound(|| self.roles.set_up(pool)).await
@@ -86,7 +86,8 @@ impl Executor {
     async fn take_namespace(&self, pool: &Pool) -> Result<Value> {
         let (api, name) = (&self.api, pool.namespace());
         let Some(found) = api.core("Namespace", "", name).get().await.or_absent()? else {
-            let labels = Some([(keys::POOL.into(), pool.name().into())].into());
+            let seal = (pool.spec.sharing == Sharing::Fair).then(|| (keys::SEAL.into(), new_seal()));
+            let labels = Some(seal.into_iter().chain([(keys::POOL.into(), pool.name().into())]).collect());
             let annotations = Some([(keys::CREATED_BY.into(), pool.uid().into())].into());
             let metadata = ObjectMeta { name: Some(name.into()), labels, annotations, ..ObjectMeta::default() };
             return api.create(&to_value(&Namespace { metadata, ..Namespace::default() })).await;
@@ -138,9 +139,23 @@ impl Executor {
         self.api.at(namespace).merge(&patch).await
     }
 
-    async fn mark_private(&self, namespace: &Value, private: bool) -> Result {
-        let Some(patch) = pool_namespace::mark_private(namespace, private) else { return Ok(()) };
-        self.api.at(namespace).merge(&patch).await
+    /// Tells the API server of those settings of the pool that it acts on by itself.
+    async fn mark(&self, namespace: &Value, pool: &Pool) -> Result {
+        let remote = self.api.at(namespace);
+        if let Some(patch) = pool_namespace::mark_private(namespace, pool.keeps_workloads_private()) {
+            remote.merge(&patch).await?;
+        }
+        let seal = |value: Option<String>| json!({"metadata": {"labels": {keys::SEAL: value}}});
+        match (pool.spec.sharing, namespace.label(keys::SEAL)) {
+            (Sharing::Priority, Some(_)) => remote.merge(&seal(None)).await,
+            // Nobody may learn the value while an API server would still store a template without asking us.
+            (Sharing::Fair, None | Some("")) => {
+                remote.merge(&seal(Some(String::new()))).await?;
+                sleep(SETTLE).await;
+                remote.merge(&seal(Some(new_seal()))).await
+            }
+            (Sharing::Priority, None) | (Sharing::Fair, Some(_)) => Ok(()),
+        }
     }
 
     /// Reads first, since a pool is set up again every few minutes, and an idle keeper writes nothing.
@@ -167,7 +182,9 @@ impl Executor {
         let Some(namespace) = self.namespace_to_return(pool).await? else { return Ok(()) };
         self.bind(pool, access::USERS, &[]).await?;
         self.bind(pool, access::ADMINS, &[]).await?;
-        self.mark_private(&namespace, false).await?;
+        if let Some(patch) = pool_namespace::unmark(&namespace) {
+            self.api.at(&namespace).merge(&patch).await?;
+        }
         self.relax(&namespace, false).await
     }
 
@@ -227,6 +244,10 @@ async fn write_status(object: Remote<'_>, mut status: Value, used_before: &Amoun
         status["used"][resource] = status["used"][resource].take();
     }
     object.merge_status(status).await.or_absent().map(drop)
+}
+
+fn new_seal() -> String {
+    names::hex(&rand::random::<[u8; 8]>())
 }
 
 fn is_ours(namespace: &Value, pool: &Pool) -> bool {

@@ -17,7 +17,7 @@ use axum::{
     routing::post,
 };
 use jiff::Timestamp;
-use nodepool::admission::{self, Review, Verdict};
+use nodepool::admission::{self, Review, Target, Verdict};
 use nodepool::policy::Violation;
 use nodepool::state::Room;
 use tokio::time::{sleep, timeout};
@@ -32,6 +32,16 @@ use crate::replica::Replica;
 /// The pauses, in milliseconds, of a review whose room is contested. After a second it is let in, to wait at its gate
 /// if the others do come: so a review that the API server never sent can delay a workload, but not deny it.
 const PAUSES: [u64; 8] = [5, 10, 20, 40, 75, 150, 300, 400];
+/// A review that is ahead of our watches goes on to these. The API server waits ten seconds in all.
+const LONGER_PAUSES: [u64; 8] = [500; 8];
+
+/// What a review may still be put off for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Patience {
+    Anything,
+    Watches,
+    Spent,
+}
 
 #[derive(Clone, Copy)]
 enum Stage {
@@ -66,36 +76,38 @@ async fn answer(replica: Arc<Replica>, route: Route, body: Body) -> Response {
 }
 
 async fn read_and_decide(replica: Arc<Replica>, route: Route, body: Body) -> Result<Response, Refusal> {
-    let (body, mut pauses) = (Arc::new(Received::read(body).await?), PAUSES.into_iter());
+    let body = Arc::new(Received::read(body).await?);
+    let longer = LONGER_PAUSES.map(|pause| (pause, Patience::Watches));
+    let mut pauses = PAUSES.map(|pause| (pause, Patience::Anything)).into_iter().chain(longer);
     loop {
-        let pause = pauses.next();
+        let (pause, patience) = pauses.next().unwrap_or((0, Patience::Spent));
         let decided = if body.is_small() {
-            decide(&replica, route, &body, pause.is_some())
+            decide(&replica, route, &body, patience)
         } else {
             let (side, replica, body) = (&replica.large_reviews, Arc::clone(&replica), Arc::clone(&body));
-            let decided = side.spawn_blocking(move || decide(&replica, route, &body, pause.is_some()));
+            let decided = side.spawn_blocking(move || decide(&replica, route, &body, patience));
             decided.await.unwrap_or_else(|_| Some(StatusCode::INTERNAL_SERVER_ERROR.into_response()))
         };
         match decided {
             Some(response) => return Ok(response),
-            None => sleep(Duration::from_millis(pause.unwrap_or_default())).await,
+            None => sleep(Duration::from_millis(pause)).await,
         }
     }
 }
 
-/// `None` if it `may_wait`, and should. Nothing but the body is kept meanwhile.
+/// `None` if it should be put off. Nothing but the body is kept meanwhile.
 fn decide(
     replica: &Replica,
     Route { stage, administrator }: Route,
     body: &Received,
-    may_wait: bool,
+    patience: Patience,
 ) -> Option<Response> {
     let began = Instant::now();
     let (uid, verdict) = match Review::parse(&body.bytes) {
         Ok(mut review) => {
             review.administrator = administrator;
             let _span = debug_span!("review", uid = review.uid).entered();
-            let verdict = judge(replica, stage, &mut review, may_wait)?;
+            let verdict = judge(replica, stage, &mut review, patience)?;
             log(&review, &verdict);
             (review.uid, verdict)
         }
@@ -113,8 +125,13 @@ fn decide(
     Some(response)
 }
 
-fn judge(replica: &Replica, stage: Stage, review: &mut Review, may_wait: bool) -> Option<Verdict> {
+fn judge(replica: &Replica, stage: Stage, review: &mut Review, patience: Patience) -> Option<Verdict> {
     let index = &replica.caches.index;
+    // Validating a template only warns, and is asked for in every pool.
+    let can_be_early = matches!(stage, Stage::Mutate) || review.target() != Target::Template;
+    if can_be_early && patience != Patience::Spent && admission::is_early(&index.read(), review) {
+        return None;
+    }
     if let Stage::Mutate = stage {
         return Some(admission::mutate(&index.read(), review));
     }
@@ -123,7 +140,7 @@ fn judge(replica: &Replica, stage: Stage, review: &mut Review, may_wait: bool) -
         room = index.write().find_room(claim, kept, Timestamp::now());
         if let Room::Taken(short) = &room { short.clone() } else { Vec::new() }
     });
-    let waits = may_wait && matches!(room, Room::Contested(_)) && verdict.denials.is_empty();
+    let waits = patience == Patience::Anything && matches!(room, Room::Contested(_)) && verdict.denials.is_empty();
     (!waits).then_some(verdict)
 }
 

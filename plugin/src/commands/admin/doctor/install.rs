@@ -59,7 +59,8 @@ pub async fn objects(cluster: &Cluster) -> Result<CheckReport> {
 
 /// Whether an object or a webhook of this name came after 0.1.0.
 fn is_recent(name: &str) -> bool {
-    ["nodepool-controller", "nodepool-runners", "networks.nodepool.dev"].contains(&name) || name.starts_with("admin.")
+    ["nodepool-controller", "nodepool-runners", "networks.nodepool.dev", "authors.nodepool.dev"].contains(&name)
+        || name.starts_with("admin.")
 }
 
 /// Takes each manifest with the object that the cluster has for it.

@@ -120,6 +120,9 @@ fn withdraw(place: &PoolNamespace, steps: &mut Vec<Step>) {
     if let Some(patch) = pool_namespace::restore_pod_security(&place.namespace) {
         steps.push(Step::merge(Stage::Withdraw, "restore the Pod Security level of", &place.namespace, patch));
     }
+    if let Some(patch) = pool_namespace::unmark(&place.namespace) {
+        steps.push(Step::merge(Stage::Withdraw, "take the pool's settings off", &place.namespace, patch));
+    }
     for object in &place.roles_and_bindings {
         let standing = Some(object.name()).filter(|_| object["kind"] == "RoleBinding");
         let stage = match standing {
