@@ -1301,6 +1301,47 @@ spec:
                 description: "The namespace of the pool's nodes; created if missing, and immutable. Default: the pool's name."
                 maxLength: 262144
                 type: string
+              namespaceSelector:
+                description: "The pool also governs the namespaces whose labels match, but binds no users and leases no nodes there. Default: none."
+                properties:
+                  matchExpressions:
+                    description: Requirements that must all be met.
+                    items:
+                      description: What must be true of one label.
+                      properties:
+                        key:
+                          description: The label's key.
+                          maxLength: 262144
+                          type: string
+                        operator:
+                          description: How the label is tested.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: For `In` and `NotIn`.
+                          items:
+                            maxLength: 262144
+                            type: string
+                          maxItems: 512
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    maxItems: 512
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 262144
+                      type: string
+                    description: Labels that must all be there, with these values.
+                    maxProperties: 512
+                    type: object
+                type: object
               nodeAttributes:
                 description: Free-form facts about the pool's nodes, passed on by `inventory`.
                 type: object
@@ -1456,7 +1497,7 @@ spec:
             description: What the keeper last saw.
             properties:
               conditions:
-                description: "`Ready` is true once the pool's users can request nodes."
+                description: "`Ready` is true once the pool's users can request nodes. `Selecting` is false while a selected namespace has a problem."
                 items:
                   properties:
                     lastTransitionTime:
@@ -1479,12 +1520,16 @@ spec:
                       maxLength: 262144
                       type: string
                     type:
-                      description: "`Ready`."
+                      description: "`Ready` or `Selecting`."
                       maxLength: 262144
                       type: string
                   type: object
                 maxItems: 512
                 type: array
+              joinedNamespaces:
+                description: How many namespaces it governs by its namespaceSelector.
+                minimum: 0
+                type: integer
               labels:
                 description: Labels that have warm nodes or a problem.
                 items:

@@ -20,13 +20,13 @@ rules:
 - {apiGroups: [rbac.authorization.k8s.io], resources: [rolebindings], verbs: [create]}
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [rolebindings]
-  resourceNames: [nodepool-keeper, nodepool-users, nodepool-admins]
+  resourceNames: [nodepool-keeper, nodepool-gates, nodepool-users, nodepool-admins]
   verbs: [get, patch, delete]
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [clusterroles]
-  resourceNames: [nodepool-keeper, nodepool-user, nodepool-admin]
+  resourceNames: [nodepool-keeper, nodepool-gates, nodepool-user, nodepool-admin]
   verbs: [bind]
-# To publish its CA.
+# To publish its CA, and the pools' selectors.
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
   resourceNames: [nodepool]
@@ -110,6 +110,15 @@ rules:
 - {apiGroups: [cdi.kubevirt.io], resources: [datavolumes], verbs: [get, list, create, patch]}
 # To let a cluster's members clone from their pool's namespace.
 - {apiGroups: [cdi.kubevirt.io], resources: [datavolumes/source], verbs: [create]}
+---
+# The keeper binds this to itself in each namespace that a pool selects, to open gates and say why they are shut.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: nodepool-gates}
+rules:
+- {apiGroups: [""], resources: [pods], verbs: [patch]}
+- {apiGroups: [""], resources: [events], verbs: [create]}
+- {apiGroups: [kubevirt.io], resources: [virtualmachines], verbs: [patch]}
 ---
 # Bound to a pool's users in its namespace. Admission cannot guard a read, so nothing here shows what is inside a node;
 # the policy nodepool-ownership keeps `patch` and `delete` to one's own nodes.

@@ -1,4 +1,5 @@
 # The webhook writes each caBundle itself, so none is rendered here.
+# The keeper adds a mutating entry, POOL.namespaces.nodepool.dev, for each pool that has a namespaceSelector.
 # The annotation stops AKS from editing the namespace selectors, which an upgrade would then conflict with.
 # Each `admin.` entry takes exactly the requests that the entry before it leaves out: those of someone whom only the
 # authorizer knows for an admin of the cluster. Keep their two conditions opposite.

@@ -99,7 +99,7 @@ pub fn chosen<'a>(catalog: &'a Catalog, name: Option<&str>, flags: &Flags) -> Re
         }
     }
     if let Some(namespace) = flags.only_namespace() {
-        pools.retain(|pool| pool.namespace() == namespace);
+        pools.retain(|pool| catalog.namespaces_of(pool).any(|governed| governed == namespace));
         ensure!(!pools.is_empty(), "no pool has the namespace {namespace:?}; choose one with --pool");
     }
     pools.sort_by_key(|pool| pool.priority());

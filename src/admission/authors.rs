@@ -15,8 +15,7 @@ use crate::raw::{Draft, FieldPath, Json, keys};
 use crate::state::{Index, abridge};
 
 /// Kubernetes' controllers that copy a template as it is: into a pod, a ReplicaSet or a Job.
-const COPIERS: [&str; 7] =
-    ["replicaset", "replication", "statefulset", "daemon-set", "job", "deployment", "cronjob"];
+const COPIERS: [&str; 7] = ["replicaset", "replication", "statefulset", "daemon-set", "job", "deployment", "cronjob"];
 const STAMP: [&str; 3] = [keys::CREATOR, keys::GROUPS, keys::SEALED];
 
 /// Narrower than [`User::is_built_in_controller`]: an add-on in `kube-system` may copy what nobody has stamped.
@@ -89,7 +88,8 @@ fn differ_only_in_stamp(old: &Value, new: &Value) -> bool {
         map.entries().filter(|(key, value)| !ours.contains(key) && !value.is_null())
     }
     let agree = |one: &Value, other: &Value, ours| {
-        rest(one, ours).all(|(key, value)| other[key] == *value) && rest(other, ours).all(|(key, _)| !one[key].is_null())
+        rest(one, ours).all(|(key, value)| other[key] == *value)
+            && rest(other, ours).all(|(key, _)| !one[key].is_null())
     };
     let [was, is] = [old, new].map(|template| &template["metadata"]);
     old["spec"] == new["spec"]

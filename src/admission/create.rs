@@ -56,7 +56,7 @@ pub fn check(index: &Index, context: &Context, kind: Kind, review: &Review) -> D
         found.extend(uncounted_devices(context, &node, object, offer));
         found.extend(size::too_many_resources(&node.charge));
         found.extend(queue::too_large(context.pool, &node));
-        if let Some(full) = queue::full(index, context.pool, &node) {
+        if let Some(full) = queue::full(index, context.pool, &review.namespace, &node) {
             found.push(full);
             decision.passing += 1;
         }

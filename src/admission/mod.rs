@@ -10,6 +10,7 @@ mod config;
 mod copies;
 mod create;
 mod delegation;
+mod joining;
 mod kubevirt;
 mod mutate;
 mod network;
@@ -129,7 +130,7 @@ fn no_room(short: &Shortfall, pool: &str) -> Violation {
 /// Whether the API server seems to know more of the review's namespace than the index does. The watch will soon tell, so
 /// the answer is worth putting off for a moment.
 pub fn is_early(index: &Index, review: &Review) -> bool {
-    authors::awaits_seal(index, review)
+    authors::awaits_seal(index, review) || joining::awaits_namespace(index, review)
 }
 
 /// Decides on a review. It trusts nothing that [`mutate`] did.
@@ -144,8 +145,10 @@ pub fn validate(index: &Index, review: &Review) -> Decision {
     }
     match target {
         Target::Pool | Target::Quota => return config::check(index.catalog(), review),
-        Target::Other => return Decision::default(),
-        _ if is_member_by_keeper(index.catalog(), review) => return Decision::default(),
+        Target::Namespace | Target::Other => return Decision::default(),
+        _ if is_member_by_keeper(index.catalog(), review) || joining::has_left(index, review) => {
+            return Decision::default();
+        }
         _ => {}
     }
     let Some(context) = Context::of(index, review) else {
@@ -158,6 +161,14 @@ pub fn validate(index: &Index, review: &Review) -> Decision {
         (Target::Network, _) => network::check(&context, review),
         (Target::Entry, _) => access::enter(index, &context, review),
         (Target::Instance, Operation::Create) => kubevirt::create_instance(index, &context, review),
+        (Target::Workload(Kind::Sandbox), Operation::Create) if context.is_joined() => {
+            let message = format!(
+                "pool {:?} leases nodes only in its own namespace, {}; use `kubectl nodepool request`",
+                context.pool.name(),
+                context.pool.namespace()
+            );
+            Decision::deny(Violation::new(LABEL, "metadata.namespace", message))
+        }
         (Target::Workload(kind), Operation::Create) => create::check(index, &context, kind, review),
         (Target::Workload(kind), Operation::Update) => update::check(&context, kind, review),
         _ => Decision::default(),
@@ -203,6 +214,11 @@ impl<'a> Context<'a> {
         Some(Self { catalog, policy, pool: &policy.pool, sandbox, seal, user: &review.user, review })
     }
 
+    /// Whether the namespace is in the pool by its selector.
+    fn is_joined(&self) -> bool {
+        self.sandbox.is_none() && self.review.namespace != self.pool.namespace()
+    }
+
     fn by_keeper(&self) -> bool {
         self.user.username == self.catalog.accounts.keeper
     }
@@ -238,7 +254,7 @@ impl<'a> Context<'a> {
     /// What a new object is to be.
     fn tenure(&self, kind: Kind, object: &Value) -> Tenure {
         let controlled = object.owners().iter().any(|owner| owner["controller"] == true);
-        let wants_label = object.label(keys::LABEL).is_some() && self.sandbox.is_none();
+        let wants_label = object.label(keys::LABEL).is_some() && self.sandbox.is_none() && !self.is_joined();
         match wants_label && !self.is_lenient(kind, object) && (!controlled || kind == Kind::Sandbox) {
             true if self.by_keeper() => Tenure::Warm,
             true => Tenure::Leased,

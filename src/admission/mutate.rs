@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::{
-    Context, Operation, Review, Target, Verdict, authors, copies, is_member_by_keeper, kubevirt, no_pool, sender, size,
+    Context, Operation, Review, Target, Verdict, authors, copies, is_member_by_keeper, joining, kubevirt, no_pool,
+    sender, size,
     stamps::{self, Stamps},
 };
 use crate::api::Kind;
@@ -23,12 +24,13 @@ pub fn mutate(index: &Index, review: &mut Review) -> Verdict {
     match review.target() {
         Target::Workload(kind) => workload(index, kind, review),
         Target::Template => authors::stamp(index, review),
+        Target::Namespace => joining::mark(index, review),
         _ => Verdict::default(),
     }
 }
 
 fn workload(index: &Index, kind: Kind, review: &mut Review) -> Verdict {
-    if is_member_by_keeper(index.catalog(), review) {
+    if is_member_by_keeper(index.catalog(), review) || joining::has_left(index, review) {
         return Verdict::default();
     }
     if let Some(excess) = size::excess(review) {

@@ -124,7 +124,8 @@ pub fn request(index: &Index, pool: &Pool, caller: &Caller, label: &str) -> Outc
 /// `None` for what is not governed. Build `index` with [`enforcing`].
 pub fn audit(index: &Index, pool: &Pool, live: &Value) -> Option<Outcome> {
     let kind = [Kind::Pod, Kind::Vm].into_iter().find(|kind| live["kind"] == kind.name());
-    let Some(kind) = kind else { return submit_template(index, pool.namespace(), live) };
+    let namespace = index.catalog().joined(pool).find(|it| *it == live.namespace()).unwrap_or(pool.namespace());
+    let Some(kind) = kind else { return submit_template(index, namespace, live) };
     if kind == Kind::Pod && vm::is_helper_pod(live) {
         return None;
     }
@@ -151,7 +152,7 @@ pub fn audit(index: &Index, pool: &Pool, live: &Value) -> Option<Outcome> {
         json_patch::merge(&mut object, &json!({"spec": {"nodeName": null}}));
     }
     let unsent = sender::unsent_in(&live["metadata"]["managedFields"]);
-    let mut outcome = admit_as_sent(index, pool.namespace(), &caller, kind, object, unsent);
+    let mut outcome = admit_as_sent(index, namespace, &caller, kind, object, unsent);
     outcome.changes.retain(|change| !change.bookkeeping);
     outcome.denials.retain(|denial| denial.rule != admission::RESERVED);
     Some(outcome)

@@ -26,7 +26,7 @@ pub fn too_large(pool: &Pool, node: &Node) -> Option<Violation> {
 }
 
 /// Why a new workload may not wait at its gate now, if it may not.
-pub fn full(index: &Index, pool: &Pool, node: &Node) -> Option<Violation> {
+pub fn full(index: &Index, pool: &Pool, namespace: &str, node: &Node) -> Option<Violation> {
     if !node.gated || node.tenure == Tenure::Warm {
         return None;
     }
@@ -34,7 +34,7 @@ pub fn full(index: &Index, pool: &Pool, node: &Node) -> Option<Violation> {
     let user = node.user.as_ref().map(|user| user.username.as_str());
     let waiting = index.queued(pool.namespace(), user);
     // A second create of one name must hear that it exists.
-    if waiting < most || index.snapshot().entry(node.kind(), pool.namespace(), &node.id).is_some() {
+    if waiting < most || index.snapshot().entry(node.kind(), namespace, &node.id).is_some() {
         return None;
     }
     let who = user.map_or("Kubernetes' controllers have".into(), |user| format!("{user:?} has"));

@@ -97,6 +97,7 @@ pub enum Target {
     Network,
     /// Something with a pod template.
     Template,
+    Namespace,
     Pool,
     Quota,
     Other,
@@ -158,6 +159,7 @@ impl Review {
         match (group.as_str(), resource.as_str(), self.sub_resource.as_str()) {
             ("", "pods", "exec" | "attach" | "portforward" | "proxy" | "eviction") => Target::Entry,
             ("", "pods", "binding") => Target::Other,
+            ("", "namespaces", "") => Target::Namespace,
             ("kubevirt.io", "virtualmachineinstances", "") => Target::Instance,
             (keys::GROUP, "pools", "") => Target::Pool,
             (keys::GROUP, "poolquotas", "") => Target::Quota,

@@ -102,7 +102,8 @@ fn charges(context: &Context, kind: Kind, object: &Value, offer: Option<&Offer>)
 
 impl Context<'_> {
     pub(super) fn instancetype(&self, vm: &Value) -> Result<Amounts, String> {
-        self.catalog.instancetype_size(self.pool.namespace(), &vm["spec"]["instancetype"])
+        let namespace = if self.is_joined() { &self.review.namespace } else { self.pool.namespace() };
+        self.catalog.instancetype_size(namespace, &vm["spec"]["instancetype"])
     }
 }
 

@@ -5,11 +5,16 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use super::{Custom, Label, NodeType, Resources, Spec, Subject, User};
+use super::{Custom, Label, NodeType, Resources, Selector, Spec, Subject, User};
 use crate::values::{Amounts, Span};
 
 /// A Pool, with its metadata and status.
 pub type Pool = Custom<PoolSpec>;
+
+/// The type of the condition that tells of the namespaces which a pool selects.
+pub const SELECTING: &str = "Selecting";
+/// The reason of the `Ready` condition of a pool that cannot have its own namespace.
+pub const NAMESPACE_UNAVAILABLE: &str = "NamespaceUnavailable";
 
 impl Spec for PoolSpec {
     const KIND: &str = "Pool";
@@ -26,6 +31,8 @@ api_struct! {
     pub struct PoolSpec {
         /// The namespace of the pool's nodes; created if missing, and immutable. Default: the pool's name.
         pub namespace: Option<String>,
+        /// The pool also governs the namespaces whose labels match, but binds no users and leases no nodes there. Default: none.
+        pub namespace_selector: Option<Selector>,
         /// The value of the label nodepool_provider_name. Default: the pool's name.
         pub provider: Option<String>,
         /// The value of the label nodepool_pool_name. Default: the pool's name.
@@ -127,10 +134,12 @@ api_struct! {
 api_struct! {
     /// What the keeper last saw.
     pub struct PoolStatus {
-        /// `Ready` is true once the pool's users can request nodes.
+        /// `Ready` is true once the pool's users can request nodes. `Selecting` is false while a selected namespace has a problem.
         pub conditions: Vec<Condition>,
         /// The pool's namespace.
         pub namespace: String,
+        /// How many namespaces it governs by its namespaceSelector.
+        pub joined_namespaces: Option<u32>,
         /// The sum over every workload whose gate is open and that has not finished.
         pub used: Amounts,
         /// How many workloads that is.
@@ -144,7 +153,7 @@ api_struct! {
 
 api_struct! {
     pub struct Condition {
-        /// `Ready`.
+        /// `Ready` or `Selecting`.
         pub r#type: String,
         /// `True` or `False`.
         pub status: String,
@@ -224,7 +233,12 @@ impl Pool {
 
     /// The status's `Ready` condition.
     pub fn ready_condition(&self) -> Option<&Condition> {
-        self.status.conditions.iter().find(|condition| condition.r#type == "Ready")
+        self.condition("Ready")
+    }
+
+    /// The status's condition of this type.
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.status.conditions.iter().find(|condition| condition.r#type == kind)
     }
 
     /// Whether its users can request nodes.

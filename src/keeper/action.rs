@@ -20,6 +20,8 @@ pub enum Action {
         id: String,
     },
     Pool(String, PoolStep),
+    /// Bring a namespace in line with the pools' selectors. The step is why: the work is decided from the object itself.
+    Namespace(String, NamespaceStep),
     QuotaStatus(String, PoolQuotaStatus),
     /// Delete a sandbox's namespace, or let it finish terminating, if the API server confirms that the sandbox is gone.
     Sweep(String),
@@ -79,6 +81,19 @@ pub enum PoolStep {
     /// Turn the webhook off, give the namespace up and remove the finalizer.
     Finish,
     Status(PoolStatus),
+}
+
+/// What a namespace needs that a pool selects, or used to.
+#[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+pub enum NamespaceStep {
+    /// Let the keeper open gates there, and then mark it as this pool's, with the pool's settings.
+    Join(String),
+    /// It is marked. See that the keeper may open its gates.
+    Check,
+    /// The same, since a gate did not open.
+    Repair,
+    /// Turn the webhook off, open every gate, and take the binding and the last mark off.
+    Leave,
 }
 
 /// The cause for which the keeper ends a node.

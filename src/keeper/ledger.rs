@@ -96,11 +96,8 @@ pub struct Ledger {
 impl Ledger {
     /// `snapshot` must have been listed after the election was won. `epoch` is unique to this term.
     pub fn new(epoch: &str, snapshot: &Snapshot, now: Timestamp) -> Self {
-        let nodes = snapshot
-            .catalog
-            .pools()
-            .flat_map(|policy| snapshot.entries_in(policy.pool.namespace()))
-            .map(|entry| &entry.node);
+        let nodes =
+            snapshot.catalog.pools().flat_map(|policy| snapshot.workloads_of(&policy.pool)).map(|entry| &entry.node);
         let open_to_writes = nodes
             .filter(|node| !node.deleting && (node.gated || node.tenure == Tenure::Warm || node.growth().is_some()));
         let pending = open_to_writes.map(|node| {

@@ -8,6 +8,7 @@ mod demand;
 mod endings;
 mod heartbeats;
 mod ledger;
+mod namespaces;
 mod plan_state;
 mod pools;
 mod queue;
@@ -21,7 +22,7 @@ mod vms;
 mod warm;
 mod writes;
 
-pub use action::{Action, Chore, Event, PoolStep, Step, WARM_FAILED, WARM_REPLACED, WARM_UNWANTED, Why};
+pub use action::{Action, Chore, Event, NamespaceStep, PoolStep, Step, WARM_FAILED, WARM_REPLACED, WARM_UNWANTED, Why};
 use jiff::Timestamp;
 pub use ledger::{Ledger, Outcome, Receipt};
 pub use secrets::secrets_of;
@@ -49,7 +50,8 @@ pub fn plan(snapshot: &Snapshot, ledger: &Ledger, now: Timestamp) -> Vec<Action>
         // 6. Say how things stand.
         pools::report(&mut plan, &queue);
     }
-    // 7. Set pools up and take them down.
+    // 7. Set pools up and take them down, and let namespaces join and leave them.
     pools::run(&mut plan);
+    namespaces::run(&mut plan);
     plan.actions
 }

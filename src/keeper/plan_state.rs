@@ -57,8 +57,7 @@ impl<'a> PlanState<'a> {
         let (mut usage, mut draining, mut pools) = (Usage::default(), Usage::default(), Vec::new());
         for policy in snapshot.catalog.pools().filter(|policy| governs(snapshot, policy)) {
             let pool = &policy.pool;
-            let entries = snapshot.workloads.get(pool.namespace()).into_iter().flat_map(|workloads| workloads.values());
-            let nodes = entries.filter(|entry| entry.helper.is_none()).map(|entry| {
+            let nodes = snapshot.workloads_of(pool).map(|entry| {
                 let pending = ledger.pending.get(&entry.node.uid);
                 let node = pending.and_then(|pending| pending.assumed.as_ref()).unwrap_or(&entry.node);
                 let tenure = if node.pool_uid.as_deref() == Some(pool.uid()) { node.tenure } else { Tenure::Plain };

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use super::{
-    Action, Outcome, PoolStep,
+    Action, Outcome, PoolStep, namespaces,
     plan_state::{PlanState, PlannedNode},
     queue::Queue,
     warm,
 };
-use crate::api::{Condition, LabelStatus, PoolQuotaStatus, PoolStatus};
+use crate::api::{Condition, LabelStatus, NAMESPACE_UNAVAILABLE, Pool, PoolQuotaStatus, PoolStatus, SELECTING};
 use crate::node::{State, Tenure};
 use crate::policy::{Offer, Policy, Scope};
 use crate::raw::keys::{self, POD_SECURITY_LABEL};
@@ -32,8 +32,10 @@ pub fn run(plan: &mut PlanState) {
                 };
                 let withdrawn = plan.ledger.retries.pool_outcome(pool, &PoolStep::Withdraw) == Some(&Outcome::Done)
                     || plan.ledger.retries.has_tried(pool, &PoolStep::Finish);
+                let is_to_leave = |name| snapshot.namespaces.get(name).is_some_and(|it| it.terminating.is_none());
                 match withdrawn {
                     false => PoolStep::Withdraw,
+                    true if patient && snapshot.catalog.joined(pool).any(is_to_leave) => continue,
                     true if snapshot.is_listed(pool.namespace()) && !plan.nodes_of(pool).iter().any(remains) => {
                         PoolStep::Finish
                     }
@@ -62,8 +64,11 @@ pub fn report(plan: &mut PlanState, queue: &Queue) {
     for policy in catalog.pools() {
         let pool = &policy.pool;
         let (nodes, used) = total(Scope::Pool(pool.name().to_owned()));
+        let ready = ready(plan, policy).or_else(|| pool.ready_condition().cloned());
+        let joined = pool.spec.namespace_selector.as_ref().map(|_| catalog.joined(pool).count());
         let status = PoolStatus {
-            conditions: condition(plan, policy).map_or_else(|| pool.status.conditions.clone(), |ready| vec![ready]),
+            conditions: ready.map(|it| [it].into_iter().chain(selecting(plan, pool)).collect()).unwrap_or_default(),
+            joined_namespaces: joined.and_then(|count| count.try_into().ok()),
             namespace: pool.namespace().to_owned(),
             queued: Some(queue.lengths.get(pool.name()).copied().unwrap_or(0)),
             labels: labels(plan, policy),
@@ -84,26 +89,38 @@ pub fn report(plan: &mut PlanState, queue: &Queue) {
 }
 
 /// `None` while this keeper does not know yet.
-fn condition(plan: &PlanState, policy: &Policy) -> Option<Condition> {
+fn ready(plan: &PlanState, policy: &Policy) -> Option<Condition> {
     let pool = &policy.pool;
     let (status, reason, message) = match plan.ledger.retries.pool_outcome(pool, &PoolStep::SetUp) {
         _ if pool.is_deleting() => ("False", "Deleting", "the pool is being deleted"),
         Some(Outcome::Done) if super::plan_state::governs(plan.snapshot, policy) => {
             ("True", "Serving", "its users can request nodes")
         }
-        Some(Outcome::Hopeless(cause)) => ("False", "NamespaceUnavailable", cause.as_str()),
+        Some(Outcome::Hopeless(cause)) => ("False", NAMESPACE_UNAVAILABLE, cause.as_str()),
         Some(Outcome::Refused(cause)) => ("False", "SetUpFailed", cause.as_str()),
         _ => return None,
     };
-    let since = pool.ready_condition().filter(|old| old.status == status).map(|old| old.last_transition_time.clone());
-    Some(Condition {
-        r#type: "Ready".into(),
+    Some(condition(plan, pool, "Ready", [status, reason, message]))
+}
+
+fn selecting(plan: &PlanState, pool: &Pool) -> Option<Condition> {
+    pool.spec.namespace_selector.as_ref()?;
+    Some(match namespaces::problem(plan, pool) {
+        Some((reason, message)) => condition(plan, pool, SELECTING, ["False", reason, &message]),
+        None => condition(plan, pool, SELECTING, ["True", "Governing", "the namespaces that it selects join it"]),
+    })
+}
+
+fn condition(plan: &PlanState, pool: &Pool, kind: &str, [status, reason, message]: [&str; 3]) -> Condition {
+    let since = pool.condition(kind).filter(|old| old.status == status).map(|old| old.last_transition_time.clone());
+    Condition {
+        r#type: kind.into(),
         status: status.into(),
         reason: reason.into(),
         message: message.into(),
         observed_generation: pool.metadata.generation.unwrap_or_default(),
         last_transition_time: since.unwrap_or_else(|| format!("{:.0}", plan.now)),
-    })
+    }
 }
 
 fn labels(plan: &PlanState, policy: &Policy) -> Vec<LabelStatus> {

@@ -7,7 +7,7 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Action, Chore, Outcome, PoolStep, Step, Why};
+use super::{Action, Chore, NamespaceStep, Outcome, PoolStep, Step, Why};
 use crate::api::{Phase, Pool};
 use crate::node::{Health, Node};
 use crate::state::Snapshot;
@@ -35,6 +35,7 @@ pub enum Key {
     Stock(String, String),
     /// By name.
     Pool(String),
+    Namespace(String),
     PoolStatus(String),
     QuotaStatus(String),
     Sweep(String),
@@ -79,6 +80,10 @@ enum Purpose {
         is_intact: bool,
         lacks_seal: bool,
     },
+    Namespace {
+        step: NamespaceStep,
+        uid: Option<String>,
+    },
 }
 
 /// One step for one generation of a pool.
@@ -109,6 +114,13 @@ struct Try {
     repairs: u32,
 }
 
+impl Try {
+    fn has_left(&self) -> bool {
+        matches!(self.purpose, Purpose::Namespace { step: NamespaceStep::Leave, .. })
+            && self.outcome == Some(Outcome::Done)
+    }
+}
+
 /// What keeps going wrong with a node.
 #[derive(Clone, Copy)]
 pub struct Trouble<'a> {
@@ -129,6 +141,7 @@ impl Retries {
         self.tries.retain(|key, last| match key {
             _ if last.running => true,
             Key::Pool(name) => snapshot.catalog.pool(name).is_some(),
+            Key::Namespace(_) if !last.has_left() => true,
             _ if last.failures > 0 => now < MEMORY.after(last.not_before),
             _ => now < last.not_before,
         });
@@ -217,6 +230,28 @@ impl Retries {
         found.into_iter().map(|(_, uid, trouble)| (uid, trouble)).collect()
     }
 
+    /// The UIDs of the nodes whose last write of some sort was refused.
+    pub fn refused_writes(&self) -> impl Iterator<Item = &str> {
+        let refused = self.tries.iter().filter(|(_, last)| matches!(last.outcome, Some(Outcome::Refused(_))));
+        refused.filter_map(|(key, _)| key.written())
+    }
+
+    /// The namespaces that this keeper has taken into a pool, or seen in one, and has not put back.
+    pub fn namespaces_not_left(&self) -> impl Iterator<Item = &str> {
+        self.tries.iter().filter_map(|(key, last)| match key {
+            Key::Namespace(name) if !last.has_left() => Some(name.as_str()),
+            _ => None,
+        })
+    }
+
+    /// Why a namespace cannot join or leave its pool, if it cannot.
+    pub fn refused_namespace(&self, name: &str) -> Option<&str> {
+        match &self.tries.get(&Key::Namespace(name.to_owned()))?.outcome {
+            Some(Outcome::Refused(cause)) => Some(cause),
+            _ => None,
+        }
+    }
+
     /// How the last try at this step of a pool's life ended.
     pub fn pool_outcome(&self, pool: &Pool, step: &PoolStep) -> Option<&Outcome> {
         self.at_pool(pool, step)?.outcome.as_ref()
@@ -282,6 +317,11 @@ fn terms(action: &Action, snapshot: &Snapshot) -> (Key, Purpose, Span) {
             let rest = if matches!(step, PoolStep::SetUp) && is_intact { SET_UP_AGAIN } else { Span(2) };
             let purpose = pool.map(|pool| Purpose::Pool { stage: Stage::of(pool, step), is_intact, lacks_seal });
             (Key::Pool(name.clone()), purpose.unwrap_or_default(), rest)
+        }
+        Action::Namespace(name, step) => {
+            let uid = snapshot.namespaces.get(name).map(|namespace| namespace.uid.clone());
+            let rest = if *step == NamespaceStep::Check { SET_UP_AGAIN } else { Span(2) };
+            (Key::Namespace(name.clone()), Purpose::Namespace { step: step.clone(), uid }, rest)
         }
         Action::QuotaStatus(name, _) => (Key::QuotaStatus(name.clone()), Purpose::Same, Span(1)),
         Action::Sweep(name) => (Key::Sweep(name.clone()), Purpose::Same, Span(10)),

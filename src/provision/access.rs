@@ -22,6 +22,8 @@ pub struct Standing {
 
 /// The keeper's own rights in the namespace.
 pub const KEEPER: Standing = Standing { name: "nodepool-keeper", cluster_role: "nodepool-keeper" };
+/// The keeper's rights in a namespace that has joined a pool.
+pub const GATES: Standing = Standing { name: "nodepool-gates", cluster_role: "nodepool-gates" };
 /// The rights of the pool's users.
 pub const USERS: Standing = Standing { name: "nodepool-users", cluster_role: "nodepool-user" };
 /// The rights of the pool's admins.

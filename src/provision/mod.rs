@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod ask;
+pub mod joining;
 pub mod pool_namespace;
 pub mod pool_roles;
 pub mod sandbox;

@@ -4,13 +4,12 @@ use serde_json::{Value, json};
 
 use crate::api::Kind;
 use crate::node::{Health, Node};
+#[doc(hidden)]
+pub use crate::raw::keys::PRIVATE;
 use crate::raw::{
     Json,
     keys::{self, POD_SECURITY_LABEL},
 };
-
-/// On a pool's namespace: `true` while the pool has `privateWorkloads`.
-pub const PRIVATE: &str = "nodepool.dev/private-workloads";
 
 /// The patch that turns the built-in Pod Security check off and notes what it was, unless it is off.
 pub fn relax_pod_security(namespace: &Value) -> Option<Value> {

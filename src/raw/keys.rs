@@ -37,6 +37,12 @@ pub const MEMBER: &str = "nodepool.dev/member";
 /// On a namespace of a pool that shares fairly: a random value, or nothing while that is being set up. It turns on the
 /// stamping of pod templates.
 pub const SEAL: &str = "nodepool.dev/seal";
+/// `true` on a namespace of a pool with `privateWorkloads`.
+pub const PRIVATE: &str = "nodepool.dev/private-workloads";
+/// `true` on a namespace that is in a pool by its `namespaceSelector`, until it has been put back as it was.
+pub const JOINED: &str = "nodepool.dev/joined";
+/// The labels that a namespace gets by joining a pool.
+pub const NAMESPACE_MARKS: [&str; 4] = [POOL, JOINED, PRIVATE, SEAL];
 
 /// Kubernetes' own label for the Pod Security level of a namespace.
 pub const POD_SECURITY_LABEL: &str = "pod-security.kubernetes.io/enforce";

@@ -28,7 +28,7 @@ pub struct Index {
     /// they are left out.
     taken: Usage,
     reservations: Reservations,
-    /// How many workloads are at their gates, by namespace and user.
+    /// How many workloads are at their gates, by their pool's own namespace and their user.
     queues: HashMap<(String, Option<String>), u32>,
     /// Each [`Entry::all_groups`], once.
     group_lists: HashSet<Arc<str>>,
@@ -102,43 +102,53 @@ impl Index {
         kind == Kind::Sandbox || self.catalog().pool_in(namespace).is_some() || self.sandboxes.contains_key(namespace)
     }
 
-    /// How many of a user's workloads are at their gates in a namespace; with no user, how many that are nobody's.
+    /// How many of a user's workloads are at their gates in the pool of a namespace; with no user, how many that are
+    /// nobody's.
     pub fn queued(&self, namespace: &str, user: Option<&str>) -> u32 {
-        self.queues.get(&(namespace.to_owned(), user.map(str::to_owned))).copied().unwrap_or(0)
+        self.queues.get(&queue(self.catalog(), namespace, user)).copied().unwrap_or(0)
     }
 
     /// Changes pools or quotas. A namespace that is new to the catalog counts as unlisted until [`Index::mark_listed`].
     pub fn edit_catalog(&mut self, edit: impl FnOnce(&mut Catalog)) {
         let before = Arc::clone(&self.snapshot.catalog);
-        edit(Arc::make_mut(&mut self.snapshot.catalog));
+        let catalog = Arc::make_mut(&mut self.snapshot.catalog);
+        edit(catalog);
+        catalog.keep_marks_of(&before);
         let after = Arc::clone(&self.snapshot.catalog);
-        let namespaces = |catalog: &Catalog| {
-            catalog
-                .pools()
-                .map(|policy| (policy.pool.name().to_owned(), policy.pool.namespace().to_owned()))
-                .collect::<Vec<_>>()
-        };
         let specs = |catalog: &Catalog| {
             catalog.quotas.iter().map(|(name, quota)| (name.clone(), quota.spec.clone())).collect::<Vec<_>>()
         };
-        let (old, new) = (namespaces(&before), namespaces(&after));
+        let (old, new) = (governed(&before), governed(&after));
         if old == new && specs(&before) == specs(&after) {
             return;
         }
         for (_, namespace) in new.iter().filter(|(_, namespace)| before.pool_in(namespace).is_none()) {
-            self.snapshot.unlisted.extend([Kind::Pod, Kind::Vm].map(|kind| (kind, namespace.clone())));
+            self.snapshot.unlisted.extend([Kind::Pod, Kind::Vm].map(|kind| (kind, (*namespace).to_owned())));
         }
         self.snapshot.unlisted.retain(|(_, namespace)| after.pool_in(namespace).is_some());
         for (_, namespace) in old.iter().filter(|(_, namespace)| after.pool_in(namespace).is_none()) {
-            // Sandboxes stay, since their finalizers need the keeper.
-            self.retain(|node| node.namespace != *namespace || node.kind() == Kind::Sandbox);
+            self.forget_workloads_in(namespace);
         }
         self.choose_groups_anew();
-        self.taken = Usage::default();
-        for entry in self.snapshot.entries() {
-            count(&mut self.taken, &after, entry, Usage::add);
+        self.recount();
+    }
+
+    /// Sandboxes stay, since their finalizers need the keeper.
+    fn forget_workloads_in(&mut self, namespace: &str) {
+        let workloads = self.snapshot.workloads.get(namespace).cloned().unwrap_or_default();
+        for (kind, name) in workloads.keys().filter(|(kind, _)| *kind != Kind::Sandbox) {
+            self.remove(*kind, namespace, name);
         }
-        self.reservations = Reservations::default();
+    }
+
+    fn recount(&mut self) {
+        (self.taken, self.queues, self.reservations) = Default::default();
+        for entry in self.snapshot.entries() {
+            count(&mut self.taken, &self.snapshot.catalog, entry, Usage::add);
+            if let Some(queue) = queue_of(&self.snapshot.catalog, &entry.node) {
+                *self.queues.entry(queue).or_default() += 1;
+            }
+        }
     }
 
     /// A quota may have come to name another group.
@@ -169,9 +179,62 @@ impl Index {
         self.snapshot.has_kubevirt = installed;
     }
 
-    /// Changes the namespaces where the webhook is on.
+    /// Changes any number of namespaces.
     pub fn edit_namespaces(&mut self, edit: impl FnOnce(&mut BTreeMap<String, Namespace>)) {
+        let joined = |all: &BTreeMap<String, Namespace>| {
+            all.iter().filter(|(_, it)| it.joined).map(|(name, _)| name.clone()).collect::<Vec<_>>()
+        };
+        let before = joined(&self.snapshot.namespaces);
         edit(Arc::make_mut(&mut self.snapshot.namespaces));
+        for name in before.into_iter().chain(joined(&self.snapshot.namespaces)) {
+            self.follow_namespace(&name);
+        }
+    }
+
+    /// Records a Namespace if it concerns us, and else forgets it. Returns whether it does.
+    pub fn apply_namespace(&mut self, object: &Value) -> bool {
+        let namespace = Namespace { selected_by: self.catalog().selecting(object), ..Namespace::read(object) };
+        let concerns_us = object.label(keys::POOL).is_some() || namespace.joined || !namespace.selected_by.is_empty();
+        self.put_namespace(object.name(), concerns_us.then_some(namespace));
+        concerns_us
+    }
+
+    /// Records a namespace, or forgets it. Returns whether that changed anything.
+    pub fn put_namespace(&mut self, name: &str, namespace: Option<Namespace>) -> bool {
+        if self.snapshot.namespaces.get(name) == namespace.as_ref() {
+            return false;
+        }
+        let all = Arc::make_mut(&mut self.snapshot.namespaces);
+        match namespace {
+            Some(namespace) => all.insert(name.to_owned(), namespace),
+            None => all.remove(name),
+        };
+        self.follow_namespace(name);
+        true
+    }
+
+    /// Takes a namespace into the pool that it has joined, or out. Some runners make one for every job, so this costs
+    /// no more than its own workloads do, unless it moves between pools.
+    fn follow_namespace(&mut self, name: &str) {
+        let pool = self.snapshot.namespaces.get(name).and_then(Namespace::joined_pool).map(str::to_owned);
+        if self.catalog().marked(name) == pool.as_deref() {
+            return;
+        }
+        let catalog = Arc::clone(&self.snapshot.catalog);
+        let was_governed = catalog.pool_in(name).is_some();
+        let is_governed = catalog.owner_of(name).or_else(|| catalog.pool(pool.as_deref()?)).is_some();
+        self.reservations.cancel(&catalog, |claim| claim.namespace == name);
+        drop(catalog);
+        if was_governed && !is_governed {
+            self.forget_workloads_in(name);
+            self.snapshot.unlisted.retain(|(_, unlisted)| unlisted != name);
+        } else if is_governed && !was_governed {
+            self.snapshot.unlisted.extend([Kind::Pod, Kind::Vm].map(|kind| (kind, name.to_owned())));
+        }
+        Arc::make_mut(&mut self.snapshot.catalog).mark(name, pool.as_deref());
+        if self.snapshot.workloads.contains_key(name) {
+            self.recount();
+        }
     }
 
     /// Records a workload, if it is any of our business. Returns whether it was. A sandbox must come before its members.
@@ -182,6 +245,10 @@ impl Index {
             return false;
         }
         let mut node = Node::read(kind, object);
+        if kind != Kind::Sandbox && self.catalog().is_joined(namespace) {
+            // Nothing is leased there. What says otherwise was written before the namespace joined.
+            (node.tenure, node.ticket, node.pool_uid) = (Tenure::Plain, None, None);
+        }
         if kind == Kind::Vm && object.annotation(keys::EXTRA_CHARGE).is_none() {
             // It is older than its pool, so admission never stamped its instancetype's size.
             node.charge
@@ -204,7 +271,7 @@ impl Index {
         self.reservations.cancel(&catalog, same);
         let all_groups = node.user.as_mut().and_then(|user| self.set_groups_aside(user));
         let abridged = abridge::node(&mut node, &catalog) || all_groups.is_some();
-        if let Some(queue) = queue_of(&node) {
+        if let Some(queue) = queue_of(&catalog, &node) {
             *self.queues.entry(queue).or_default() += 1;
         }
         if kind == Kind::Sandbox {
@@ -242,10 +309,7 @@ impl Index {
         self.record(Some(Arc::clone(&entry)), None);
         let home = entry.node.work_namespace();
         if kind == Kind::Sandbox && self.catalog().pool_in(&home).is_none() {
-            let members = self.snapshot.workloads.get(&home).cloned().unwrap_or_default();
-            for (kind, name) in members.keys().filter(|(kind, _)| *kind != Kind::Sandbox) {
-                self.take(*kind, &home, name);
-            }
+            self.forget_workloads_in(&home);
         }
         Some(entry)
     }
@@ -259,7 +323,7 @@ impl Index {
         if kind == Kind::Sandbox {
             self.sandboxes.remove(&entry.node.work_namespace());
         }
-        if let Some(queue) = queue_of(&entry.node)
+        if let Some(queue) = queue_of(&self.snapshot.catalog, &entry.node)
             && let Some(length) = self.queues.remove(&queue).filter(|length| *length > 1)
         {
             self.queues.insert(queue, length - 1);
@@ -312,10 +376,21 @@ impl Index {
     }
 }
 
+/// Each pool's name, with each namespace that it governs.
+fn governed(catalog: &Catalog) -> Vec<(&str, &str)> {
+    let pools = catalog.pools().map(|policy| &policy.pool);
+    pools.flat_map(|pool| catalog.namespaces_of(pool).map(|namespace| (pool.name(), namespace))).collect()
+}
+
+fn queue(catalog: &Catalog, namespace: &str, user: Option<&str>) -> (String, Option<String>) {
+    let own = catalog.pool_in(namespace).map_or(namespace, |policy| policy.pool.namespace());
+    (own.to_owned(), user.map(str::to_owned))
+}
+
 /// One that is being deleted still counts, since a finalizer can keep it for ever.
-fn queue_of(node: &Node) -> Option<(String, Option<String>)> {
-    (node.gated && node.tenure != Tenure::Warm)
-        .then(|| (node.namespace.clone(), node.user.as_ref().map(|user| user.username.clone())))
+fn queue_of(catalog: &Catalog, node: &Node) -> Option<(String, Option<String>)> {
+    let user = node.user.as_ref().map(|user| user.username.as_str());
+    (node.gated && node.tenure != Tenure::Warm).then(|| queue(catalog, &node.namespace, user))
 }
 
 fn count(taken: &mut Usage, catalog: &Catalog, entry: &Entry, change: fn(&mut Usage, &[usage::Limit], &Amounts)) {

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::abridge;
-use crate::api::{Enforcement, Kind};
+use crate::api::{Enforcement, Kind, Pool};
 use crate::node::{Health, Node};
 use crate::policy::{Catalog, Offer, Policy};
 use crate::raw::{
@@ -29,7 +29,7 @@ pub struct Snapshot {
     pub catalog: Arc<Catalog>,
     /// By namespace: everything in pools' namespaces, and the members of sandboxes.
     pub workloads: BTreeMap<String, Arc<Workloads>>,
-    /// The namespaces where the webhook is on.
+    /// The namespaces where the webhook is on, and those that are to join a pool or are leaving one.
     pub namespaces: Arc<BTreeMap<String, Namespace>>,
     /// Pools' namespaces whose workloads have not all been listed yet.
     pub unlisted: BTreeSet<(Kind, String)>,
@@ -70,10 +70,11 @@ pub struct Helper {
     pub of: Option<String>,
 }
 
-/// A namespace where the webhook is on.
+/// A namespace that concerns us.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Namespace {
     pub uid: String,
+    /// Empty while the webhook is off there.
     pub pool: String,
     /// The UID of the sandbox that it was made for.
     pub sandbox: Option<String>,
@@ -83,6 +84,12 @@ pub struct Namespace {
     pub checks_pod_security: bool,
     /// See [`keys::SEAL`].
     pub seal: Option<String>,
+    /// See [`keys::PRIVATE`].
+    pub private: bool,
+    /// See [`keys::JOINED`].
+    pub joined: bool,
+    /// What [`Catalog::selecting`] said when the namespace was last listed or changed.
+    pub selected_by: Vec<String>,
 }
 
 impl Namespace {
@@ -97,8 +104,21 @@ impl Namespace {
             sandbox: object.label(keys::SANDBOX).map(str::to_owned),
             checks_pod_security: object.label(POD_SECURITY_LABEL) != Some("privileged"),
             seal: object["metadata"]["labels"][keys::SEAL].some_text().map(str::to_owned),
+            private: object.label(keys::PRIVATE).is_some(),
+            joined: object.label(keys::JOINED).is_some(),
+            selected_by: Vec::new(),
             terminating: object.is_deleting().then_some(obstacles),
         }
+    }
+
+    /// The name of the pool that it has joined.
+    pub fn joined_pool(&self) -> Option<&str> {
+        Some(self.pool.as_str()).filter(|pool| self.joined && !pool.is_empty() && self.sandbox.is_none())
+    }
+
+    /// Whether it has left its pool, and is still to be put back as it was.
+    pub fn is_leaving(&self) -> bool {
+        self.joined && self.pool.is_empty()
     }
 }
 
@@ -117,6 +137,12 @@ impl Snapshot {
     pub fn entries_in<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Entry> + use<'a> {
         let entries = self.workloads.get(namespace).into_iter().flat_map(|workloads| workloads.values());
         entries.map(Arc::as_ref).filter(|entry| entry.helper.is_none())
+    }
+
+    /// The workloads of every namespace that a pool governs, without KubeVirt's pods.
+    pub fn workloads_of<'a>(&'a self, pool: &'a Pool) -> impl Iterator<Item = &'a Arc<Entry>> {
+        let namespaces = self.catalog.namespaces_of(pool).filter_map(|namespace| self.workloads.get(namespace));
+        namespaces.flat_map(|workloads| workloads.values()).filter(|entry| entry.helper.is_none())
     }
 
     /// Whether the pool's namespace lacks the Pod Security label that its privileged labels need.

@@ -145,7 +145,7 @@ impl Metrics {
         for policy @ Policy { pool, .. } in snapshot.catalog.pools() {
             self.measure_tenants(snapshot, policy);
             let name = ("pool", pool.name().to_owned());
-            let states: Vec<_> = snapshot.entries_in(pool.namespace()).map(|entry| entry.node.state()).collect();
+            let states: Vec<_> = snapshot.workloads_of(pool).map(|entry| entry.node.state()).collect();
             for state in State::ALL {
                 let count = states.iter().filter(|found| **found == state).map(|_| 1_u32).sum::<u32>();
                 self.nodes.get_or_create(&vec![name.clone(), ("state", state.name().into())]).set(count.into());

@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use nodepool::admission::preview;
 use nodepool::api::Pool;
-use nodepool::raw::{Json, Meta};
-use nodepool::state::Index;
+use nodepool::raw::{Json, Meta, keys};
+use nodepool::state::{Index, Namespace};
 use serde_json::{Value, json};
 
 use super::check::explain;
@@ -14,17 +14,18 @@ use crate::nodes::concurrently;
 use crate::output::{Column, Output};
 use crate::policy::{self, KINDS};
 
-const COLUMNS: &[Column] = &[
-    Column::text("WORKLOAD", "workload"),
-    Column::text("POOL", "pool"),
-    Column::text("NAMESPACE", "namespace").wide(),
-    Column::text("VERDICT", "verdict"),
-    Column::text("DETAIL", "detail"),
-];
+const COLUMNS: &[Column] = &columns(Column::text("NAMESPACE", "namespace").wide());
+/// For where a pool's name does not tell the namespace.
+const WITH_NAMESPACE: &[Column] = &columns(Column::text("NAMESPACE", "namespace"));
+
+const fn columns(namespace: Column) -> [Column; 5] {
+    let (workload, pool) = (Column::text("WORKLOAD", "workload"), Column::text("POOL", "pool"));
+    [workload, pool, namespace, Column::text("VERDICT", "verdict"), Column::text("DETAIL", "detail")]
+}
 
 /// List the live workloads that the policy would deny or change, were they submitted again
 ///
-/// Pools are judged as if they enforced. Quota is left aside, and nothing is changed.
+/// Pools are judged as if they enforced, in their own namespaces and those that they select. Quota is left aside, and nothing is changed.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   # Before going from enforcement: Warn to Enforce
@@ -45,22 +46,56 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, flags: &Flags) -> Result<()> {
-        let index = preview::enforcing(&policy::load(&self.pools, flags).await?);
+        let mut index = preview::enforcing(&policy::load(&self.pools, flags).await?);
         let cluster = Cluster::connect(flags)?;
+        let has_joined = join_selected(&cluster, &mut index, flags).await?;
         let mut records = Vec::new();
         for pool in policy::chosen(index.catalog(), self.pool.as_deref(), flags)? {
-            let live = workloads(&cluster, pool).await?;
-            records.extend(live.iter().filter_map(|object| record(&index, pool, object)));
+            let is_wanted = |namespace: &&str| flags.only_namespace().is_none_or(|only| only == *namespace);
+            for namespace in index.catalog().namespaces_of(pool).filter(is_wanted) {
+                let live = workloads(&cluster, pool, namespace).await?;
+                records.extend(live.iter().filter_map(|object| record(&index, pool, object)));
+            }
         }
         if self.output.is_table() {
             records = records.iter().flat_map(rows).collect();
         }
-        self.output.printer(COLUMNS, false).list(&records, "workloads to deny or change")
+        self.output
+            .printer(if has_joined { WITH_NAMESPACE } else { COLUMNS }, false)
+            .list(&records, "workloads to deny or change")
     }
 }
 
-async fn workloads(cluster: &Cluster, pool: &Pool) -> Result<Vec<Value>> {
-    let list = async |(version, kind)| cluster.list(&Url::of(version, kind, Some(pool.namespace()))).await;
+/// Puts each namespace into the pool that selects it, as the keeper would. Returns whether there was any.
+async fn join_selected(cluster: &Cluster, index: &mut Index, flags: &Flags) -> Result<bool> {
+    if index.catalog().selectors().is_empty() {
+        return Ok(false);
+    }
+    let url = Url::of("v1", "Namespace", None);
+    let answer = match flags.only_namespace() {
+        Some(only) => cluster.get_if_any(&url.join(only)).await.map(Vec::from_iter),
+        None => cluster.list(&url).await,
+    };
+    let namespaces = match answer {
+        Err(error) if error.is_forbidden() => {
+            console::warn("not audited, since you may not read them: the namespaces that pools select");
+            return Ok(false);
+        }
+        answer => answer.context("cannot see which namespaces the pools select")?,
+    };
+    // Another pool's own never joins, and that pool may be missing from the files.
+    let is_free = |it: &&Value| it.label(keys::POOL).is_none() || it.label(keys::JOINED).is_some();
+    let mut any = false;
+    for namespace in namespaces.iter().filter(is_free) {
+        let pool = index.catalog().pool_for(namespace).map(|policy| policy.pool.name().to_owned());
+        let joined = pool.map(|pool| Namespace { pool, joined: true, ..Namespace::default() });
+        any |= index.put_namespace(namespace.name(), joined);
+    }
+    Ok(any)
+}
+
+async fn workloads(cluster: &Cluster, pool: &Pool, namespace: &str) -> Result<Vec<Value>> {
+    let list = async |(version, kind)| cluster.list(&Url::of(version, kind, Some(namespace))).await;
     let (mut objects, mut forbidden) = (Vec::new(), Vec::new());
     for ((version, kind), answer) in KINDS.into_iter().zip(concurrently(KINDS.into_iter().map(list)).await) {
         match answer {
@@ -75,8 +110,10 @@ async fn workloads(cluster: &Cluster, pool: &Pool) -> Result<Vec<Value>> {
         }
     }
     if !forbidden.is_empty() {
+        let place =
+            if namespace == pool.namespace() { String::new() } else { format!("the namespace {namespace} of ") };
         console::warn(format!(
-            "not audited in pool {:?}, where you may not list them: {}",
+            "not audited in {place}pool {:?}, where you may not list them: {}",
             pool.name(),
             forbidden.join(", ")
         ));
@@ -103,7 +140,7 @@ fn record(index: &Index, pool: &Pool, live: &Value) -> Option<Value> {
         "kind": kind,
         "name": name,
         "pool": pool.name(),
-        "namespace": pool.namespace(),
+        "namespace": live.namespace(),
         "verdict": if outcome.denials.is_empty() { "changed" } else { "denied" },
         "denials": denials.collect::<Vec<_>>(),
         "changes": changes.collect::<Vec<_>>(),

@@ -220,11 +220,17 @@ fn reserve(plan: &mut PlanState, demands: &[Demand]) {
     }
 }
 
-/// The users of one pool may not see the workloads of another.
+/// The users of one namespace may not see the workloads of another.
 fn names(head: PlannedNode, workloads: &[PlannedNode]) -> String {
-    let is_here = |other: &PlannedNode| other.node.namespace == head.node.namespace;
-    let names =
-        workloads.iter().map(|other| if is_here(other) { other.node.id.as_str() } else { "one in another pool" });
+    let names = workloads.iter().map(|other| {
+        if other.node.namespace == head.node.namespace {
+            other.node.id.as_str()
+        } else if other.policy.pool.name() == head.policy.pool.name() {
+            "one in another namespace"
+        } else {
+            "one in another pool"
+        }
+    });
     names.collect::<Vec<_>>().join(", ")
 }
 

@@ -2,6 +2,7 @@
 
 mod offer;
 mod owners;
+mod selection;
 mod validate;
 mod validate_access;
 mod validate_sharing;
@@ -16,6 +17,8 @@ use std::{
 pub use crate::kind::{pod::render as render_pod, vm::render as render_vm};
 pub use offer::Offer;
 use owners::Owners;
+use selection::Joined;
+pub use selection::{SYSTEM_PREFIX, Selectors};
 use serde_json::Value;
 pub(crate) use validate::typed_pod_spec;
 pub use validate::{Findings, validate_pool, validate_quota};
@@ -115,6 +118,8 @@ impl Default for Accounts {
 pub struct Catalog {
     pools: BTreeMap<String, Arc<Policy>>,
     by_namespace: HashMap<String, Arc<Policy>>,
+    selectors: Selectors,
+    joined: Arc<Joined>,
     pub quotas: BTreeMap<String, Arc<PoolQuota>>,
     pub accounts: Accounts,
     /// Sizes by namespace (empty if cluster-wide) and name. `None` with no cluster to ask.
@@ -163,6 +168,11 @@ impl Catalog {
     fn assign_namespaces(&mut self) {
         let mut pools: Vec<_> = self.pools.values().collect();
         pools.sort_by_key(|policy| policy.pool.metadata.creation_timestamp.as_ref().map(|time| time.0));
+        let selector = |pool: &Pool| Some((pool.name().to_owned(), pool.spec.namespace_selector.clone()?));
+        let selectors: Vec<_> = pools.iter().filter_map(|policy| selector(&policy.pool)).collect();
+        if selectors != *self.selectors {
+            self.selectors = Arc::new(selectors);
+        }
         self.by_namespace =
             pools.into_iter().rev().map(|policy| (policy.pool.namespace().to_owned(), Arc::clone(policy))).collect();
     }
@@ -172,8 +182,13 @@ impl Catalog {
         self.pools.get(name).map(Arc::as_ref)
     }
 
-    /// The pool that has this namespace.
+    /// The pool that governs this namespace: as its own, or as one that has joined it.
     pub fn pool_in(&self, namespace: &str) -> Option<&Policy> {
+        self.owner_of(namespace).or_else(|| self.pool(self.marked(namespace)?))
+    }
+
+    /// The pool whose own namespace this is.
+    pub fn owner_of(&self, namespace: &str) -> Option<&Policy> {
         self.by_namespace.get(namespace).map(Arc::as_ref)
     }
 

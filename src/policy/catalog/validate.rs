@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::PodSpec;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Offer, validate_access, validate_sharing, validate_vm};
+use super::{Offer, selection, validate_access, validate_sharing, validate_vm};
 use crate::api::{Label, NamespaceLabel, PodLabel, Pool, PoolQuota, Resources, Subject};
 use crate::kind::pod::CONTAINER_LISTS;
 use crate::policy::{rules, schedule::Period, template};
@@ -51,7 +51,7 @@ impl Findings {
         }
     }
 
-    fn label_value(&mut self, value: &str, path: impl Into<String>) {
+    pub(super) fn label_value(&mut self, value: &str, path: impl Into<String>) {
         let message = format!(
             "{value:?} is not a label value: at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
         );
@@ -165,6 +165,9 @@ pub fn validate_pool(pool: &Pool) -> Findings {
         "spec.namespace",
         "the cluster depends on this namespace; choose another",
     );
+    if let Some(selector) = &spec.namespace_selector {
+        found.within("spec.namespaceSelector", |found| selection::check(found, selector));
+    }
     for (field, value) in [("provider", &spec.provider), ("poolName", &spec.pool_name)] {
         found.label_value(value.as_deref().unwrap_or_default(), format!("spec.{field}"));
     }

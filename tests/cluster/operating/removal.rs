@@ -10,6 +10,7 @@ use super::{
     viewers::may_view,
 };
 use crate::harness::{Actor, Applied, Call, IMAGE, Lab, TestPool, eventually, pod_label, unique};
+use crate::policy::selectors::Launcher;
 
 const LEVEL: &str = "pod-security.kubernetes.io/enforce";
 
@@ -47,11 +48,13 @@ impl Drop for Restore {
 }
 
 /// A pool in an adopted namespace that it relaxed, with a leased pod, a sandbox and a user's own pod at its gate; and
-/// a pool in a namespace of its own.
+/// a pool in a namespace of its own, which another has joined with a pod at its gate.
 struct Scene {
     adopted: TestPool,
     own: TestPool,
     sandbox_namespace: String,
+    launcher: Launcher,
+    joined: String,
     _namespace: Applied,
 }
 
@@ -68,13 +71,19 @@ impl Scene {
         // No neighbours, which label it: the namespace must come back with exactly its own labels.
         let adopted =
             lab.unready_pool_beside(&[], &name, json!({"limits": {"nodes": 2}, "whenFull": "Queue", "labels": labels}));
-        let own = lab.pool(json!({}));
+        let launcher = Launcher::new(lab);
+        let spec = json!({"limits": {"nodes": 1}, "whenFull": "Queue", "sharing": "Fair", "privateWorkloads": true});
+        let (own, joined) = (launcher.pool(lab, spec), launcher.make());
+        launcher.submit(&joined, "running");
+        launcher.await_open(&joined, "running");
+        launcher.submit(&joined, "waiting");
         adopted.await_ready();
         let alice = adopted.user("alice");
         let nodes = alice.nodepool("request scratch small -o json").items();
         assert!(alice.create(&plain_pod("waiting")).json()["spec"]["schedulingGates"].is_array());
         assert_eq!(lab.admin().get(format!("namespace {name}")).unwrap().label(LEVEL), Some("privileged"));
-        Self { adopted, own, sandbox_namespace: nodes[0]["namespace"].text().to_owned(), _namespace: namespace }
+        let sandbox_namespace = nodes[0]["namespace"].text().to_owned();
+        Self { adopted, own, sandbox_namespace, launcher, joined, _namespace: namespace }
     }
 
     fn assert_cleared(&self, admin: &Actor) {
@@ -86,6 +95,8 @@ impl Scene {
             !names.lines().any(|name| name.contains("nodepool") && !name.contains("/0-scc-"))
         });
         assert_eq!(admin.get(format!("namespace {} {}", self.own.namespace, self.sandbox_namespace)), None);
+        self.launcher.await_put_back(&self.joined);
+        assert_eq!(self.launcher.pod(&self.joined, "waiting")["spec"]["schedulingGates"], Value::Null);
 
         let name = &self.adopted.namespace;
         let metadata = &admin.get(format!("namespace {name}")).unwrap()["metadata"];

@@ -9,4 +9,5 @@ mod outage;
 pub mod pods;
 pub mod proxy;
 mod quota;
+pub mod selectors;
 pub mod site;

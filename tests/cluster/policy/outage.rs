@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::{
     pods::with,
+    selectors::Launcher,
     site::{Site, collection, sleeper, unplaced, workload},
 };
 use crate::harness::{Actor, Lab, eventually, pod_label};
@@ -38,10 +39,22 @@ fn with_the_webhook_down_holders_carry_on_and_it_comes_back_by_itself() {
     let id = alice.request("small");
     site.api.post(&site.pods, &with(unplaced("job"), "/metadata/finalizers", json!(["example.com/keep"]))).ok();
 
+    let launcher = Launcher::new(&lab);
+    let _fair = launcher.pool(&lab, json!({"sharing": "Fair"}));
+    let jobs = format!("/apis/batch/v1/namespaces/{}/jobs", launcher.make());
+    launcher.api.post(&jobs, &workload("Job", "job", &unplaced("p"))).ok();
+
     let cordon = Cordon::new(lab.admin());
     lab.admin().kubectl(format!("delete pods {REPLICAS}")).ok();
     site.dry_run(&unplaced("new")).fails(DOWN);
     other.api.post(&other.pods, &unplaced("new")).ok();
+
+    let (selected, trial) = (launcher.manifest(), "/api/v1/namespaces?dryRun=All");
+    launcher.api.post(trial, &selected).fails(DOWN);
+    launcher.api.post(trial, &with(selected.clone(), "/metadata/labels", json!({}))).ok();
+    launcher.api.post(trial, &with(selected, "/metadata/name", "kube-addon")).ok();
+    launcher.api.post(&jobs, &workload("Job", "new", &unplaced("p"))).fails(DOWN);
+    launcher.api.patch(&format!("{jobs}/job"), &json!({"spec": {"suspend": true}})).ok();
 
     site.developer.kubectl(format!("exec {id} -- true")).fails(DOWN);
     site.api.delete(&site.pod_path(&id)).fails("is held by");

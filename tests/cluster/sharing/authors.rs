@@ -31,8 +31,9 @@ fn a_controllers_pods_count_for_whoever_last_changed_the_template() {
     let pool = site.adopt(&lab, json!({"sharing": "Fair", "privateWorkloads": true}));
     let name = unique("each");
     let spec = json!({"pools": [pool.name], "users": [{"kind": "User", "name": "eve"}], "limits": {"nodes": 20}});
-    let _quota =
-        lab.apply(&json!({"apiVersion": keys::API_VERSION, "kind": "PoolQuota", "metadata": {"name": name}, "spec": spec}));
+    let _quota = lab.apply(
+        &json!({"apiVersion": keys::API_VERSION, "kind": "PoolQuota", "metadata": {"name": name}, "spec": spec}),
+    );
 
     let web = with(workload("Deployment", "web", &unplaced("p")), "/spec/strategy/type", "Recreate");
     let job = workload("Job", "job", &unplaced("p"));
@@ -44,7 +45,9 @@ fn a_controllers_pods_count_for_whoever_last_changed_the_template() {
     for (app, who) in [("web", "eve"), ("job", "eve"), ("set", "eve"), ("older", "nobody")] {
         assert_eq!(wait_for(app, || creators(&site, app).pop()), who, "{app}");
     }
-    eventually("her quota counts them", || lab.admin().get(format!("poolquota {name}")).unwrap()["status"]["nodes"] == 3);
+    eventually("her quota counts them", || {
+        lab.admin().get(format!("poolquota {name}")).unwrap()["status"]["nodes"] == 3
+    });
 
     // Neither a rollout, nor a change to a Job's template, which is immutable.
     fay.kubectl("replace -f -").stdin(web.to_string()).ok();

@@ -4,6 +4,7 @@ mod access;
 mod authors;
 pub mod desk;
 mod injection;
+mod joining;
 mod limit_range;
 mod memory;
 mod neighbours;

@@ -6,6 +6,7 @@ mod fairness;
 mod heartbeats;
 mod leases;
 mod ledger;
+mod namespaces;
 mod neighbours;
 mod pools;
 mod queue;

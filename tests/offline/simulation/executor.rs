@@ -179,6 +179,7 @@ impl Flight {
             Action::Chore(entry, chore) => format!("{chore:?} {}", entry.node.id),
             Action::Stock { id, .. } => format!("Stock {id}"),
             Action::Pool(pool, step) => format!("{} {pool}", name(format!("{step:?}"))),
+            Action::Namespace(namespace, step) => format!("{} {namespace}", name(format!("{step:?}"))),
             Action::QuotaStatus(quota, _) => format!("Status {quota}"),
             Action::Sweep(namespace) => format!("Sweep {namespace}"),
         }

@@ -90,9 +90,8 @@ impl Api {
     }
 
     /// Begins to watch every namespace from a version.
-    pub async fn watch(&self, resource: &ApiResource, selector: Option<&str>, version: &str) -> Result<Watch> {
-        let params = WatchParams { label_selector: selector.map(Into::into), ..WatchParams::default() };
-        let request = collection(resource, "").watch(&params.timeout(WATCH_SECONDS), version);
+    pub async fn watch(&self, resource: &ApiResource, version: &str) -> Result<Watch> {
+        let request = collection(resource, "").watch(&WatchParams::default().timeout(WATCH_SECONDS), version);
         Ok(Watch { answer: transport::open(&self.0, request).await?, splitter: Splitter::of_watch() })
     }
 }

@@ -63,15 +63,11 @@ pub async fn run(api: &Api, caches: &Caches, feed: &Feed) {
 }
 
 impl Follower<'_> {
-    fn params(&self) -> ListParams {
-        ListParams { label_selector: self.feed.source.selector().map(Into::into), ..ListParams::default() }
-    }
-
     /// Returns the version to watch from.
     async fn list(&self, number: u64) -> Result<String> {
         let (catalog, mut listed) = (self.caches.snapshot().catalog, HashSet::new());
         let each = |json: &[u8]| listed.extend(Heading::of(json).and_then(|it| self.take(it, &Change::Put(json))));
-        let version = self.api.each(&self.feed.source.resource(), "", self.params(), each).await?;
+        let version = self.api.each(&self.feed.source.resource(), "", ListParams::default(), each).await?;
         debug!(source = ?self.feed.source, kept = listed.len(), "listed");
         self.caches.finish_list(self.feed, number, &listed, |namespace| catalog.pool_in(namespace).is_some(), true);
         Ok(version)
@@ -84,8 +80,7 @@ impl Follower<'_> {
             version.clear();
             return Ok(());
         }
-        let (began, mut watch) =
-            (Instant::now(), self.api.watch(&source.resource(), source.selector(), version).await?);
+        let (began, mut watch) = (Instant::now(), self.api.watch(&source.resource(), version).await?);
         let events = async {
             while watch.read(version, |heading, change| drop(self.take(heading, &change))).await? {}
             Result::Ok(())
@@ -101,7 +96,7 @@ impl Follower<'_> {
 
     /// After etcd is restored from a backup, a watch from our version would be accepted and show nothing.
     async fn is_ahead_of_server(&self, version: &str) -> Result<bool> {
-        let list = self.api.page(&self.feed.source.resource(), "", &self.params().limit(1), |_| {}).await?;
+        let list = self.api.page(&self.feed.source.resource(), "", &ListParams::default().limit(1), |_| {}).await?;
         let [ours, theirs] = [version, list["metadata"]["resourceVersion"].text()].map(|it| it.parse::<u128>().ok());
         Ok(ours.zip(theirs).is_none_or(|(ours, theirs)| ours > theirs))
     }

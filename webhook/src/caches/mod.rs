@@ -15,16 +15,19 @@ use kube::api::ListParams;
 use nodepool::api::Kind;
 use nodepool::metering::{Ended, History, Meter};
 use nodepool::policy::{Catalog, Policy};
+use nodepool::raw::Json;
 use nodepool::state::{Index, Snapshot};
 use parking_lot::{Mutex, RwLock};
 use source::{Key, Source};
 use tokio::sync::{Notify, watch};
 use tracing::info;
 
-use crate::api::{Api, Tolerate};
+use crate::api::{Api, Heading, Tolerate};
 
 /// A replica whose watch has been broken for this long stops being ready.
 const STALE: Duration = Duration::from_secs(15);
+/// The most workloads of a newly governed namespace that are looked for among those that the watch has shown.
+const FEW: u32 = 50;
 
 /// One watch. Its lists are numbered, so that whoever asks for one can wait for one that began afterwards.
 struct Feed {
@@ -126,11 +129,16 @@ impl Caches {
 
     fn edit(&self, edit: impl FnOnce(&mut Index) -> bool) {
         let mut index = self.index.write();
+        let selectors = Arc::clone(index.catalog().selectors());
         if edit(&mut index) {
             self.changed.notify_one();
         }
         for change in index.take_changes() {
             self.meter.lock().note(index.catalog(), &change, Timestamp::now());
+        }
+        // No namespace's labels are kept, so it takes a list to see what other selectors match.
+        if !Arc::ptr_eq(&selectors, index.catalog().selectors()) {
+            self.feeds.iter().filter(|feed| feed.source == Source::Namespaces).for_each(Feed::ask_for_list);
         }
         if !index.snapshot().unlisted.is_empty() {
             self.new_pools.notify_one();
@@ -139,8 +147,12 @@ impl Caches {
 }
 
 impl Feed {
-    async fn relist(&self) {
+    fn ask_for_list(&self) {
         self.wanted.send_modify(|number| *number += 1);
+    }
+
+    async fn relist(&self) {
+        self.ask_for_list();
         let wanted = *self.wanted.borrow();
         self.reach(wanted).await;
     }
@@ -172,14 +184,15 @@ async fn follow_version(api: &Api, caches: &Caches) {
     }
 }
 
-/// The watches passed over a namespace until it had a pool. Most new pools have no workloads, and need no new list of them.
+/// The watches passed over a namespace until it had a pool. Most had no workloads by then, and need no new list of them.
 async fn list_new_pools(api: &Api, caches: &Caches) {
     let mut known = Arc::<Catalog>::default();
     loop {
         caches.new_pools.notified().await;
-        let Snapshot { catalog, unlisted, .. } = caches.snapshot();
+        let Snapshot { catalog, unlisted, has_kubevirt, .. } = caches.snapshot();
         let is_new = |it: &Policy| known.pool_in(it.pool.namespace()).is_none_or(|old| old.pool.uid() != it.pool.uid());
-        if catalog.pools().any(is_new) {
+        let has_joined = |(_, namespace): &(Kind, String)| catalog.is_joined(namespace) && !known.is_joined(namespace);
+        if catalog.pools().any(is_new) || (has_kubevirt && unlisted.iter().any(has_joined)) {
             let feeds = caches.feeds.iter().filter(|feed| feed.source == Source::Instancetypes { namespaced: true });
             join_all(feeds.map(Feed::relist)).await;
         }
@@ -189,10 +202,7 @@ async fn list_new_pools(api: &Api, caches: &Caches) {
             feed.reach(1).await;
             let is_still_unlisted = |it: &&(Kind, String)| caches.index.read().snapshot().unlisted.contains(it);
             for (_, namespace) in unlisted.iter().filter(|(of, _)| *of == kind).filter(is_still_unlisted) {
-                let mut any = false;
-                let answer =
-                    api.page(&kind.resource(), namespace, &ListParams::default().limit(1), |_| any = true).await;
-                if any || answer.or_absent().is_err() {
+                if !has_watched_all(api, caches, kind, namespace).await {
                     feed.relist().await;
                     break;
                 }
@@ -203,4 +213,23 @@ async fn list_new_pools(api: &Api, caches: &Caches) {
             }
         }
     }
+}
+
+/// Whether the index has each of a namespace's workloads, or gets it in a moment. Only the watch may put them there,
+/// since it could still show an older version than a list did.
+async fn has_watched_all(api: &Api, caches: &Caches, kind: Kind, namespace: &str) -> bool {
+    let mut names = Vec::new();
+    let note = |json: &[u8]| names.push(Heading::of(json).unwrap_or_default().name);
+    let page = api.page(&kind.resource(), namespace, &ListParams::default().limit(FEW), note).await.or_absent();
+    if !page.is_ok_and(|list| list.is_none_or(|list| list["metadata"]["continue"].is_blank())) {
+        return false;
+    }
+    for millis in [5, 20, 75, 0] {
+        names.retain(|name| caches.index.read().snapshot().entry(kind, namespace, name).is_none());
+        if names.is_empty() {
+            return true;
+        }
+        tokio::time::sleep(Duration::from_millis(millis)).await;
+    }
+    false
 }

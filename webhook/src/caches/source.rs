@@ -7,7 +7,7 @@ use kube::core::ApiResource;
 use nodepool::api::{Kind, Pool, PoolQuota};
 use nodepool::kind::vm;
 use nodepool::raw::{Meta, keys, object};
-use nodepool::state::{Index, Namespace};
+use nodepool::state::Index;
 use serde_json::Value;
 use tracing::warn;
 
@@ -50,11 +50,6 @@ impl Source {
         }
     }
 
-    /// The label selector of its lists and watches.
-    pub fn selector(self) -> Option<&'static str> {
-        (self == Self::Namespaces).then_some(keys::POOL)
-    }
-
     /// A source is listed after those of a lower rank, which decide what it keeps and what that is charged.
     pub fn rank(self) -> u8 {
         match self {
@@ -86,10 +81,7 @@ impl Source {
             Self::Pools => Pool::read(object).map(|pool| index.edit_catalog(|catalog| catalog.put_pool(pool))),
             Self::Quotas => PoolQuota::read(object)
                 .map(|quota| index.edit_catalog(|catalog| drop(catalog.quotas.insert(name.into(), Arc::new(quota))))),
-            Self::Namespaces => {
-                index.edit_namespaces(|namespaces| drop(namespaces.insert(name.into(), Namespace::read(object))));
-                Ok(())
-            }
+            Self::Namespaces => return index.apply_namespace(object),
             Self::Instancetypes { .. } => {
                 index.edit_catalog(|catalog| {
                     catalog.instancetypes.get_or_insert_default().insert(key(object), vm::instancetype_size(object));
@@ -105,11 +97,14 @@ impl Source {
 
     /// Drops an object, and returns whether it mattered.
     pub fn remove(self, index: &mut Index, gone: &Key) -> bool {
-        if let Self::Workloads(kind) = self {
-            return index.remove(kind, &gone.0, &gone.1).is_some();
+        match self {
+            Self::Workloads(kind) => index.remove(kind, &gone.0, &gone.1).is_some(),
+            Self::Namespaces => index.put_namespace(&gone.1, None),
+            Self::Pools | Self::Quotas | Self::Instancetypes { .. } => {
+                self.retain(index, |namespace, name| namespace != gone.0 || name != gone.1);
+                true
+            }
         }
-        self.retain(index, |namespace, name| namespace != gone.0 || name != gone.1);
-        true
     }
 
     /// Drops each object unless `keep` wants its namespace and name.

@@ -23,6 +23,7 @@ use crate::replica::Replica;
 static WRITES: Semaphore = Semaphore::const_new(24);
 static CHORES: Semaphore = Semaphore::const_new(24);
 static TENDING: Semaphore = Semaphore::const_new(8);
+static NAMESPACES: Semaphore = Semaphore::const_new(16);
 
 /// What carrying out one action needs.
 pub struct Executor {
@@ -40,6 +41,7 @@ impl Executor {
         let turn = match action {
             Action::Write(..) => &WRITES,
             Action::Chore(_, Chore::Tend | Chore::Force | Chore::CheckSecrets) => &TENDING,
+            Action::Namespace(..) => &NAMESPACES,
             _ => &CHORES,
         };
         let _turn = turn.acquire().await;
@@ -65,6 +67,7 @@ impl Executor {
             Action::Chore(entry, Chore::Force) => self.force(&entry.node).await?,
             Action::Stock { pool, label, id } => self.stock(pool, label, id).await?,
             Action::Pool(name, step) => self.pool_step(name, step).await?,
+            Action::Namespace(name, _) => self.align_namespace(name).await?,
             Action::QuotaStatus(name, status) => self.write_quota_status(name, status).await?,
             Action::Sweep(namespace) => kinds::sandbox::sweep(self, namespace).await?,
         }

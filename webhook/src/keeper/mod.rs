@@ -3,6 +3,7 @@
 mod executor;
 mod kinds;
 mod leftovers;
+mod namespaces;
 mod pool_roles;
 mod pools;
 mod report;

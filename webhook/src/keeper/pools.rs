@@ -22,7 +22,7 @@ use super::{
 use crate::api::{Error, Remote, Result, Tolerate};
 
 /// Time for every API server to see that the webhook is on or off, and for the last pod that it gated to be stored.
-const SETTLE: Duration = Duration::from_secs(1);
+pub const SETTLE: Duration = Duration::from_secs(1);
 
 impl Executor {
     /// Takes one step in the life of a pool.
@@ -35,6 +35,7 @@ impl Executor {
             PoolStep::Status(status) => {
                 let mut fields = to_value(status);
                 fields["labels"] = to_value(&status.labels);
+                fields["joinedNamespaces"] = to_value(&status.joined_namespaces);
                 write_status(self.remote("Pool", name), fields, &policy.pool.status.used).await
             }
         }
@@ -56,14 +57,14 @@ impl Executor {
         else {
             return Ok(());
         };
-        if let Some(other) = self.catalog.pool_in(name).map(|it| it.pool.name()).filter(|it| *it != pool.name()) {
+        if let Some(other) = self.catalog.owner_of(name).map(|it| it.pool.name()).filter(|it| *it != pool.name()) {
             return Err(Error::Hopeless(format!(
                 "the namespace {name} belongs to pool {other:?}; delete one of the two"
             )));
         }
         set_finalizer(api, &stored, true).await?;
         let namespace = self.take_namespace(pool).await?;
-        self.bind(pool, access::KEEPER, &[Subject::user(&self.catalog.accounts.keeper)]).await?;
+        self.bind(pool.namespace(), access::KEEPER, &[Subject::user(&self.catalog.accounts.keeper)]).await?;
 
         // Pods need this account, and its controller may be slow.
         if api.core("ServiceAccount", name, "default").get().await.is_err() {
@@ -77,8 +78,9 @@ impl Executor {
         let needs_room = is_ours(&namespace, pool) || policy.offers().any(Offer::is_privileged);
         self.relax(&namespace, needs_room && pool.spec.enforcement == Enforcement::Enforce).await?;
         self.mark(&namespace, pool).await?;
-        self.bind(pool, access::ADMINS, &pool.spec.admins).await?;
-        self.bind(pool, access::USERS, &pool.spec.users).await?;
+        self.publish_selector(pool).await?;
+        self.bind(pool.namespace(), access::ADMINS, &pool.spec.admins).await?;
+        self.bind(pool.namespace(), access::USERS, &pool.spec.users).await?;
         once_bound(|| self.roles.set_up(pool)).await
     }
 
@@ -140,7 +142,7 @@ impl Executor {
     }
 
     /// Tells the API server of those settings of the pool that it acts on by itself.
-    async fn mark(&self, namespace: &Value, pool: &Pool) -> Result {
+    pub(super) async fn mark(&self, namespace: &Value, pool: &Pool) -> Result {
         let remote = self.api.at(namespace);
         if let Some(patch) = pool_namespace::mark_private(namespace, pool.keeps_workloads_private()) {
             remote.merge(&patch).await?;
@@ -159,8 +161,8 @@ impl Executor {
     }
 
     /// Reads first, since a pool is set up again every few minutes, and an idle keeper writes nothing.
-    async fn bind(&self, pool: &Pool, standing: access::Standing, subjects: &[Subject]) -> Result {
-        let binding = standing.binding(pool.namespace(), subjects);
+    pub(super) async fn bind(&self, namespace: &str, standing: access::Standing, subjects: &[Subject]) -> Result {
+        let binding = standing.binding(namespace, subjects);
         match self.api.at(&binding).get().await.or_absent()? {
             None if subjects.is_empty() => Ok(()),
             Some(_) if subjects.is_empty() => self.api.at(&binding).delete().await,
@@ -179,9 +181,10 @@ impl Executor {
     }
 
     async fn withdraw(&self, pool: &Pool) -> Result {
+        self.publish_selector(pool).await?;
         let Some(namespace) = self.namespace_to_return(pool).await? else { return Ok(()) };
-        self.bind(pool, access::USERS, &[]).await?;
-        self.bind(pool, access::ADMINS, &[]).await?;
+        self.bind(pool.namespace(), access::USERS, &[]).await?;
+        self.bind(pool.namespace(), access::ADMINS, &[]).await?;
         if let Some(patch) = pool_namespace::unmark(&namespace) {
             self.api.at(&namespace).merge(&patch).await?;
         }
@@ -195,21 +198,22 @@ impl Executor {
                 remote.merge(&json!({"metadata": {"labels": {keys::POOL: null}}})).await?;
                 sleep(SETTLE).await;
             }
-            let inhabited = self.open_last_gates(pool).await?;
+            let inhabited = self.open_last_gates(pool.namespace(), Some(pool.uid())).await?;
             match is_ours(&namespace, pool) {
                 // The keeper deletes nobody's pods, so the namespace stays, ready for a new pool.
                 true if inhabited => remote.merge(&json!({"metadata": {"labels": {keys::ADOPT: "true"}}})).await?,
                 true => remote.delete_if(namespace["metadata"]["uid"].as_str(), None).await?,
                 false => {}
             }
-            self.bind(pool, access::KEEPER, &[]).await?;
+            self.bind(pool.namespace(), access::KEEPER, &[]).await?;
         }
         let Some(stored) = self.remote("Pool", pool.name()).find(pool.uid()).await? else { return Ok(()) };
         set_finalizer(&self.api, &stored, false).await
     }
 
-    /// Deals with what arrived while the webhook was going off. Returns whether users' own workloads remain.
-    async fn open_last_gates(&self, pool: &Pool) -> Result<bool> {
+    /// Deals with what arrived while the webhook was going off, and ends the nodes of the pool with this UID. Returns
+    /// whether users' own workloads remain.
+    pub(super) async fn open_last_gates(&self, namespace: &str, pool_uid: Option<&str>) -> Result<bool> {
         let (api, mut inhabited) = (&self.api, false);
         for kind in Kind::ALL {
             let (mut to_end, mut to_open) = (Vec::new(), Vec::new());
@@ -218,15 +222,15 @@ impl Executor {
                 if node.deleting {
                     return;
                 }
-                if node.tenure != Tenure::Plain && node.pool_uid.as_deref() == Some(pool.uid()) {
+                if node.tenure != Tenure::Plain && pool_uid.is_some() && node.pool_uid.as_deref() == pool_uid {
                     to_end.push((node.id, node.uid));
                 } else {
                     inhabited |= pool_namespace::is_inhabited_by(&node);
                     to_open.extend(kinds::of(kind).last_opening(&node).map(|opening| (node.id, opening)));
                 }
             };
-            api.each(&kind.resource(), pool.namespace(), ListParams::default(), sort).await.or_absent()?;
-            let object = |name: &str| api.object(kind.api_version(), kind.name(), pool.namespace(), name);
+            api.each(&kind.resource(), namespace, ListParams::default(), sort).await.or_absent()?;
+            let object = |name: &str| api.object(kind.api_version(), kind.name(), namespace, name);
             for (name, uid) in to_end {
                 object(&name).delete_if(Some(&uid), None).await.or_absent()?;
             }

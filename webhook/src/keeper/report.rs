@@ -119,6 +119,7 @@ fn name(action: &Action) -> String {
         Action::Chore(entry, chore) => on(chore.into(), entry),
         Action::Stock { pool, label, .. } => format!("Stock {pool}/{label}"),
         Action::Pool(name, step) => format!("{} pool {name}", <&str>::from(step)),
+        Action::Namespace(name, step) => format!("{} namespace {name}", <&str>::from(step)),
         Action::QuotaStatus(name, _) => format!("Status quota {name}"),
         Action::Sweep(namespace) => format!("Sweep {namespace}"),
     }

@@ -59,8 +59,9 @@ pub async fn objects(cluster: &Cluster) -> Result<CheckReport> {
 
 /// Whether an object or a webhook of this name came after 0.1.0.
 fn is_recent(name: &str) -> bool {
-    ["nodepool-controller", "nodepool-runners", "networks.nodepool.dev", "authors.nodepool.dev"].contains(&name)
-        || name.starts_with("admin.")
+    let roles = ["nodepool-controller", "nodepool-runners", "nodepool-gates"];
+    let webhooks = ["networks.nodepool.dev", "authors.nodepool.dev"];
+    roles.contains(&name) || webhooks.contains(&name) || name.starts_with("admin.")
 }
 
 /// Takes each manifest with the object that the cluster has for it.

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use nodepool::admission;
-use nodepool::api::{NodeType, Pool};
+use nodepool::api::{NodeType, Pool, SELECTING};
 use nodepool::policy::Accounts;
 use nodepool::provision::ask;
 use nodepool::raw::{
@@ -62,6 +62,9 @@ pub async fn health(here: &ClusterPools, is_narrowed: bool) -> Result<CheckRepor
                 format!("remove that cause, and the keeper tries again; follow it with `{describe}`"),
             ),
             Some(_) => {}
+        }
+        if let Some(selecting) = pool.condition(SELECTING).filter(|it| it.status != "True") {
+            report.warn(format!("in pool {name:?}, {}", selecting.message), format!("follow it with `{describe}`"));
         }
         for label in pool.status.labels.iter().filter(|label| !label.problem.is_empty()) {
             report.warn(

@@ -127,7 +127,7 @@ fn withdraw(place: &PoolNamespace, steps: &mut Vec<Step>) {
         let standing = Some(object.name()).filter(|_| object["kind"] == "RoleBinding");
         let stage = match standing {
             Some(name) if name == access::USERS.name || name == access::ADMINS.name => Stage::Withdraw,
-            Some(name) if name == access::KEEPER.name => Stage::Stop,
+            Some(name) if name == access::KEEPER.name || name == access::GATES.name => Stage::Stop,
             // The garbage collector cannot follow an owner whose CRD has gone.
             _ if object["metadata"]["ownerReferences"][0]["apiVersion"] == keys::API_VERSION => Stage::Nodes,
             _ => continue,
@@ -139,7 +139,11 @@ fn withdraw(place: &PoolNamespace, steps: &mut Vec<Step>) {
 fn is_leased(place: &PoolNamespace, node: &Node) -> bool {
     node.tenure != Tenure::Plain
         && node.pool_uid.is_some()
-        && (place.pool_uid.is_none() || place.pool_uid == node.pool_uid)
+        && (place.pool_uid == node.pool_uid || (place.pool_uid.is_none() && !has_joined(place)))
+}
+
+fn has_joined(place: &PoolNamespace) -> bool {
+    place.namespace.label(keys::JOINED).is_some()
 }
 
 fn clear(place: &PoolNamespace, steps: &mut Vec<Step>) {
@@ -171,10 +175,11 @@ fn give_back(place: &PoolNamespace) -> Option<Step> {
     if creator.is_some() && creator == place.pool_uid.as_deref() && !inhabited {
         return Step::delete(Stage::Namespaces, "empty and delete", namespace);
     }
-    let mut patch = json!({"metadata": {"labels": {keys::POOL: null}, "annotations": {keys::CREATED_BY: null}}});
+    let labels = json!({keys::POOL: null, keys::JOINED: null});
+    let mut patch = json!({"metadata": {"labels": labels, "annotations": {keys::CREATED_BY: null}}});
     if creator.is_some() {
         patch["metadata"]["labels"][keys::ADOPT] = "true".into();
     }
-    let marked = creator.or(namespace.label(keys::POOL)).is_some();
+    let marked = creator.or(namespace.label(keys::POOL)).is_some() || has_joined(place);
     marked.then(|| Step::merge(Stage::Namespaces, "keep and give back", namespace, patch))
 }

@@ -20,7 +20,7 @@ pub struct Remains {
     pub pool_namespaces: Vec<PoolNamespace>,
 }
 
-/// A namespace that is a pool's, or was left as one.
+/// A namespace that is a pool's, has joined one, or was left as either.
 pub struct PoolNamespace {
     pub namespace: Value,
     pub pool_uid: Option<String>,
@@ -48,7 +48,8 @@ impl Remains {
         let namespaces = list(cluster, "v1", "Namespace", None).await?;
         let pool_namespaces = namespaces.iter().filter_map(|namespace| {
             let pool = pools.iter().find(|pool| is_namespace_of(pool, namespace));
-            let marked = namespace.label(keys::POOL).or(namespace.annotation(keys::POD_SECURITY_WAS)).is_some();
+            let marked = keys::NAMESPACE_MARKS.iter().any(|key| namespace.label(key).is_some())
+                || namespace.annotation(keys::POD_SECURITY_WAS).is_some();
             let is_ours = (pool.is_some() || marked) && namespace.label(keys::SANDBOX).is_none();
             (is_ours && !namespace.is_deleting()).then(|| PoolNamespace::read(cluster, namespace, pool))
         });
