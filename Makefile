@@ -13,7 +13,7 @@ MET = $(if $(wildcard ../shared/data),::shared_data_) $(if $(shell command -v ku
 # The oldest Kubernetes that nodepool claims to run on.
 OLDEST := 1.30.3
 
-.PHONY: build demo stop test test-offline test-cluster test-faults test-oldest test-guests test-links test-usage test-zuul bench chaos fuzz lint generate dist
+.PHONY: build demo stop test test-offline test-cluster test-faults test-oldest test-guests test-links test-usage test-zuul test-clients bench chaos fuzz lint generate dist
 
 build:
 	cargo build --locked --release
@@ -49,6 +49,9 @@ test-links:
 
 test-usage:
 	PYTHONPATH=tests/lab $(TEST_LAB) --alone -- python3 -m chaos.usage
+
+test-clients: test-zuul
+	installed=$$(tests/lab/clients/install) && PYTHONPATH=tests/lab $(TEST_LAB) -- python3 -m clients "$$installed" $(TESTS)
 
 test-zuul:
 	python=$$(tests/lab/zuul_ci/install) && PYTHONPATH=tests/lab $(TEST_LAB) --guests -- \

@@ -64,6 +64,7 @@ fn a_user_enters_the_pods_that_they_made_and_no_later_pod_of_those_names() {
     eventually("former users have no Role", || {
         admin.kubectl("get roles,rolebindings -l nodepool.dev/pool-role -o json").items().is_empty()
     });
+    admin.kubectl("delete pods --all --wait=false").ok();
 }
 
 #[test]
