@@ -96,7 +96,7 @@ def logged(api: Client) -> set[str]:
         lines += call(*logs).splitlines()
         if pod["status"]["containerStatuses"][0]["restartCount"]:
             lines += call(*logs, "--previous").splitlines()
-    return {line for line in lines if " Ended " in line and "withdrawn" not in line}
+    return {line for line in lines if f' Ended pool="{POOL}"' in line and "withdrawn" not in line}
 
 
 def versions(api: Client) -> list[str]:
