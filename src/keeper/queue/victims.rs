@@ -107,9 +107,9 @@ impl<'a> Borrowers<'a> {
         let victim = &mut requests[request];
         victim.is_taken = is_taken;
         if is_taken {
-            used.subtract(&victim.charge)
+            used.subtract(&victim.charge);
         } else {
-            used.add(&victim.charge)
+            used.add(&victim.charge);
         }
         victim.charge.clone()
     }

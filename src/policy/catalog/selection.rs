@@ -111,7 +111,9 @@ pub(super) fn check(found: &mut Findings, selector: &Selector) {
         found.require(names::is_qualified(key), &path, format!("{key:?} is not a label key, such as example.com/team"));
         let message = format!("{key} is set by nodepool itself; select by a label of your own");
         found.require(!keys::NAMESPACE_MARKS.contains(&key), &path, message);
-        values.iter().for_each(|value| found.label_value(value, &path));
+        for value in values {
+            found.label_value(value, &path);
+        }
     };
     for (key, value) in &selector.match_labels {
         term(found, key, std::slice::from_ref(value), format!("matchLabels.{key}"));

@@ -146,7 +146,9 @@ fn limits_quotas_and_the_queues_cap_span_the_namespaces_until_one_leaves() {
     let mut desk = selecting(json!({"limits": {"cpu": "2"}, "maxQueued": 1}));
     let each = Arc::new(quota("each", &json!({"perUser": true, "limits": {"cpu": "1"}})));
     desk.index.edit_catalog(|catalog| drop(catalog.quotas.insert("each".into(), each)));
-    ["job-1", "job-2"].into_iter().for_each(|name| join(&mut desk, name));
+    for name in ["job-1", "job-2"] {
+        join(&mut desk, name);
+    }
     let one_cpu = |place: &str, name: &str| inside(place, cpu(pod(name), "1"));
     let running = opened(desk.create("ann", one_cpu("job-1", "first")).allowed());
     store(&mut desk, &running);

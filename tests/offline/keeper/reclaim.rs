@@ -83,7 +83,7 @@ fn the_claimant_waits_and_is_marked_before_the_victim_gets_its_notice_and_then_i
     assert_eq!(only(&bench.wait(119), "Notice"), [""; 0]);
     bench.pass(1);
     let mark = bench.plan_afresh();
-    assert_eq!(names(&mark).iter().filter(|name| !name.starts_with("S")).collect::<Vec<_>>(), ["Wait a:1-0"]);
+    assert_eq!(names(&mark).iter().filter(|name| !name.starts_with('S')).collect::<Vec<_>>(), ["Wait a:1-0"]);
     bench.land(mark);
     assert_eq!(bench.reason("a:1-0"), "pool \"ci\" has no room for 1 cpu (limit 3), and is reclaiming some");
     assert_eq!(only(&bench.settle(), "Notice"), ["Notice b:1#new-0"]);

@@ -76,12 +76,11 @@ impl Args {
 async fn answer(mut questions: mpsc::Receiver<oneshot::Sender<Reading>>, fleet: &Fleet, namespace: Option<&str>) {
     let (mut last, mut chart): (Option<(Reading, Instant)>, _) = (None, Chart::default());
     while let Some(question) = questions.recv().await {
-        let (reading, at) = match last.take().filter(|(_, at)| at.elapsed() < FRESH_FOR) {
-            Some(fresh) => fresh,
-            None => {
-                let view = View::read(fleet, namespace, &mut chart).await;
-                (view.map(Arc::new).map_err(|it| format!("{it:#}")), Instant::now())
-            }
+        let (reading, at) = if let Some(fresh) = last.take().filter(|(_, at)| at.elapsed() < FRESH_FOR) {
+            fresh
+        } else {
+            let view = View::read(fleet, namespace, &mut chart).await;
+            (view.map(Arc::new).map_err(|it| format!("{it:#}")), Instant::now())
         };
         let _ = question.send(reading.clone());
         last = Some((reading, at));
