@@ -100,6 +100,7 @@ class Zuul:
     def results(self, item: Json) -> dict[str, str]:
         """Waits for its end. By job."""
         until(item["ref"], lambda: self.api(f"buildsets?ref={item['ref']}")[0]["result"], PATIENCE, 1)
+        until("its builds' results", lambda: all(build["result"] for build in self._builds(item)), PATIENCE, 1)
         return {build["job_name"]: build["result"] for build in self._builds(item)}
 
     def log(self, item: Json) -> str:
