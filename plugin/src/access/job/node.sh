@@ -271,7 +271,8 @@ np_finish() {
     [ -e exited ] || ! np_is_ours $np_pid || kill -9 $np_pid
   done
   echo bye
-  if [ "$1" ]; then rm -f ./*; else rm -rf "$np_dir"; fi
+  # A pump or the feeder may make its last file while the folder is being emptied.
+  if [ "$1" ]; then rm -f ./*; else for np_try in 1 2 3; do ! rm -rf "$np_dir" 2>/dev/null || break; done; fi
   np_ack $np_zero $np_zero
   echo $np_zero >&7
   echo >&8

@@ -170,9 +170,12 @@ async fn a_command_has_its_own_signals_and_leaves_nothing_behind() {
         assert_eq!(node.script("cat /dev/stdin; echo hi >/dev/stdout").await, (exited(0), "hi\n".into()));
         assert_eq!(node.run(&Command::of(["no-such-program"]), b"", Flow::Live).await.0, exited(127));
         assert_eq!(node.run(&Command::of(["true"]), &vec![0; 9 << 20], Flow::Live).await.0, exited(0));
-        while fs::read_dir(&node.folder).unwrap().count() > 0 {
-            tokio::time::sleep(TICK).await;
-        }
+        let emptied = async {
+            while fs::read_dir(&node.folder).unwrap().count() > 0 {
+                tokio::time::sleep(TICK).await;
+            }
+        };
+        tokio::time::timeout(Duration::from_mins(2), emptied).await.expect("every job's folder is removed");
         assert_eq!(node.script("trap '' TERM; kill 0; echo still here").await, (exited(0), "still here\n".into()));
     }
 }
