@@ -13,7 +13,7 @@ MET = $(if $(wildcard ../shared/data),::shared_data_) $(if $(shell command -v ku
 # The oldest Kubernetes that nodepool claims to run on.
 OLDEST := 1.30.3
 
-.PHONY: build demo stop test test-offline test-cluster test-faults test-oldest test-guests test-links test-usage test-zuul test-clients bench chaos fuzz lint generate dist
+.PHONY: build demo stop test test-offline test-cluster test-faults test-oldest test-guests test-histories test-links test-usage test-zuul test-clients bench chaos fuzz lint generate dist
 
 build:
 	cargo build --locked --release
@@ -43,6 +43,10 @@ test-oldest:
 
 test-guests:
 	$(TEST_LAB) --guests -- $(CLUSTER_TESTS) --ignored --test-threads=2 guests:: sharing::
+
+test-histories:
+	NODEPOOL_SEEDS=0..10000 cargo test --locked --test offline every_promise
+	NODEPOOL_SEEDS=0..300 cargo test --locked --test offline guarantees_go_first
 
 test-links:
 	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone -- python3 -m links

@@ -11,7 +11,7 @@ use nodepool::values::Span;
 use serde_json::Value;
 use tokio::{
     sync::watch,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tokio_util::task::AbortOnDropHandle;
 
@@ -25,6 +25,8 @@ const DELAY: Duration = Duration::from_secs(1);
 const LOOK: Duration = Duration::from_secs(5);
 /// How long the watch gets to show the last of an object that has gone.
 const LAST_WORD: Duration = Duration::from_secs(2);
+/// How long a kubelet gets to say why it has stopped a pod's containers.
+const FINAL_STATUS: Duration = Duration::from_secs(4);
 
 /// A node as the watch last showed it.
 #[derive(Clone)]
@@ -72,7 +74,7 @@ impl Vigil {
     pub async fn ensure_alive(&self) -> Result<(), CutOff> {
         let Ok(Some(sighting)) = timeout(LOOK, self.look()).await else { return Ok(()) };
         let Sighting { handle, is_gone } = &sighting;
-        let pod = timeout(LOOK, pod_of(handle)).await.ok().flatten().unwrap_or_default();
+        let pod = timeout(LOOK + FINAL_STATUS, settled_pod_of(handle)).await.ok().flatten().unwrap_or_default();
         let id = &handle.node.id;
         let cause = match (fate::disruption(&pod), handle.node.failure_message()) {
             (Some(disruption), _) => disruption,
@@ -129,6 +131,20 @@ async fn follow(handle: Handle, sender: watch::Sender<Sighting>) {
         };
         sender.send_replace(Sighting { handle: handle.source.handle(object), is_gone });
     }
+}
+
+/// A kubelet that evicts a pod may report the containers' ends first, and the eviction only with the pod's last phase.
+async fn settled_pod_of(handle: &Handle) -> Option<Value> {
+    let (mut pod, deadline) = (pod_of(handle).await?, Instant::now() + FINAL_STATUS);
+    let has_died = handle.node.failure_message().is_some() && !handle.node.deleting;
+    while has_died && pod["status"]["phase"] == "Running" && !fate::ran_out_of_memory(&pod) && Instant::now() < deadline
+    {
+        sleep(FINAL_STATUS / 16).await;
+        let newer = handle.cluster().get_once(&handle.pod_url()).await.ok().filter(|it| it.uid() == pod.uid());
+        let Some(newer) = newer else { break };
+        pod = newer;
+    }
+    Some(pod)
 }
 
 async fn pod_of(handle: &Handle) -> Option<Value> {

@@ -81,7 +81,8 @@ fn a_full_queue_refuses_its_holder_and_nobody_else() {
     alice.create(&pod("running")).ok();
     eventually("its gate is open", || alice.get("pod running").unwrap().annotation(keys::STARTED).is_some());
     let queued = [(); 2].map(|()| alice.request("small --no-wait"));
-    eventually("both wait", || alice.nodes().iter().all(|node| node["message"].text().contains("in the queue")));
+    let waits = |id: &String| alice.node(id).is_some_and(|node| node["message"].text().contains("in the queue"));
+    eventually("both wait", || queued.iter().all(waits));
     alice.nodepool("request small --no-wait").fails("has 2 waiting in the queue");
     bob.request("small --no-wait");
     alice.nodepool(format!("release {}", queued[0])).ok();

@@ -2,7 +2,7 @@
 //! watches, failed and timed-out writes, crashed and paused keepers, refused provisioning, edited limits, and careless
 //! and selfish clients.
 //!
-//! `NODEPOOL_SEEDS=FROM..TO` runs other histories than the first 10,000.
+//! `NODEPOOL_SEEDS=FROM..TO` runs other histories than the first 2,000.
 
 mod checks;
 pub mod cluster;
@@ -20,7 +20,7 @@ use checks::Breach;
 use executor::Lapse;
 use history::History;
 
-const HISTORIES: u64 = 10_000;
+const HISTORIES: u64 = 2000;
 
 fn seeds(usual: u64) -> Range<u64> {
     let Ok(range) = std::env::var("NODEPOOL_SEEDS") else { return 0..usual };
@@ -64,7 +64,7 @@ fn print_a_digest_of_every_step() {
 fn assert_gives_out_too_much(lapse: Lapse) {
     let is_harm = |breach: &_| matches!(breach, Breach::OverLimit(..) | Breach::TwoHolders(_) | Breach::ServedTwice(_));
     let harm = |seed| Some((seed, History::new(seed, Some(lapse)).run().err().filter(is_harm)?));
-    let (seed, breach) = (0..HISTORIES).find_map(harm).expect("a history that shows the harm");
+    let (seed, breach) = (0..5 * HISTORIES).find_map(harm).expect("a history that shows the harm");
     println!("{lapse:?}, history {seed}: {breach}");
 }
 
