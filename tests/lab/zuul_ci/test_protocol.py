@@ -192,7 +192,8 @@ class Protocol(unittest.TestCase):
         with self.site.launcher("--pool", self.pool, "--reconnect-timeout=1s") as launcher:
             try:
                 call(*scale, "--replicas=0")
-                until("the webhook to stop", lambda: not admin().get(REPLICAS)["items"])
+                api = admin()
+                until("the webhook to stop", lambda: not api.get(REPLICAS)["items"])
                 request = self.zuul.ask("pod")
                 until("a failed try", lambda: "requested: the nodepool webhook is not" in launcher.log.read_text())
             finally:
