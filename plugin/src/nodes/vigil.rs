@@ -11,7 +11,7 @@ use nodepool::values::Span;
 use serde_json::Value;
 use tokio::{
     sync::watch,
-    time::{Instant, sleep, timeout},
+    time::{sleep, timeout},
 };
 use tokio_util::task::AbortOnDropHandle;
 
@@ -25,8 +25,6 @@ const DELAY: Duration = Duration::from_secs(1);
 const LOOK: Duration = Duration::from_secs(5);
 /// How long the watch gets to show the last of an object that has gone.
 const LAST_WORD: Duration = Duration::from_secs(2);
-/// How long a kubelet gets to say why it has stopped a pod's containers.
-const FINAL_STATUS: Duration = Duration::from_secs(4);
 
 /// A node as the watch last showed it.
 #[derive(Clone)]
@@ -74,13 +72,17 @@ impl Vigil {
     pub async fn ensure_alive(&self) -> Result<(), CutOff> {
         let Ok(Some(sighting)) = timeout(LOOK, self.look()).await else { return Ok(()) };
         let Sighting { handle, is_gone } = &sighting;
-        let pod = timeout(LOOK + FINAL_STATUS, settled_pod_of(handle)).await.ok().flatten().unwrap_or_default();
+        let pod = timeout(LOOK, pod_of(handle)).await.ok().flatten().unwrap_or_default();
         let id = &handle.node.id;
         let cause = match (fate::disruption(&pod), handle.node.failure_message()) {
             (Some(disruption), _) => disruption,
             _ if *is_gone || handle.node.deleting => why_released(handle).await,
             _ if fate::ran_out_of_memory(&pod) => return Err(CutOff { code: KILLED, message: handle.out_of_memory() }),
-            (None, Some(failure)) => format!("died: {failure}"),
+            (None, Some(failure)) => match event(handle, "Evicted").await {
+                // A kubelet may report a pod that it has evicted as having succeeded, and say why only in an Event.
+                Some(cause) => format!("was evicted ({})", cause.trim()),
+                None => format!("died: {failure}"),
+            },
             (None, None) => return Ok(()),
         };
         Err(CutOff { code: NODE_LOST, message: format!("{id} {cause}") })
@@ -133,26 +135,18 @@ async fn follow(handle: Handle, sender: watch::Sender<Sighting>) {
     }
 }
 
-/// A kubelet that evicts a pod may report the containers' ends first, and the eviction only with the pod's last phase.
-async fn settled_pod_of(handle: &Handle) -> Option<Value> {
-    let (mut pod, deadline) = (pod_of(handle).await?, Instant::now() + FINAL_STATUS);
-    let has_died = handle.node.failure_message().is_some() && !handle.node.deleting;
-    while has_died && pod["status"]["phase"] == "Running" && !fate::ran_out_of_memory(&pod) && Instant::now() < deadline
-    {
-        sleep(FINAL_STATUS / 16).await;
-        let newer = handle.cluster().get_once(&handle.pod_url()).await.ok().filter(|it| it.uid() == pod.uid());
-        let Some(newer) = newer else { break };
-        pod = newer;
-    }
-    Some(pod)
-}
-
 async fn pod_of(handle: &Handle) -> Option<Value> {
     match handle.node.r#type {
         NodeType::Pod => Some(handle.object.clone()),
         NodeType::IsolatedPod => handle.cluster().get(&handle.pod_url()).await.ok(),
         NodeType::Namespace | NodeType::Vm | NodeType::Cluster => None,
     }
+}
+
+/// The message of the node's Event with this reason.
+async fn event(handle: &Handle, reason: &str) -> Option<String> {
+    let events = timeout(LOOK, handle.events()).await.ok()?.ok()?;
+    events.iter().find(|event| event["reason"] == reason).map(|event| event["message"].text().to_owned())
 }
 
 async fn is_pool_going(handle: &Handle) -> bool {
@@ -176,8 +170,7 @@ async fn why_released(handle: &Handle) -> String {
         if is_pool_going(handle).await {
             return Some("its pool is being deleted".to_owned());
         }
-        let events = handle.events().await.ok()?;
-        events.iter().find(|event| event["reason"] == "Released").map(|event| event["message"].text().to_owned())
+        event(handle, "Released").await
     };
     match timeout(LOOK, asking).await {
         Ok(Some(cause)) => format!("was released, since {cause}"),
