@@ -1,14 +1,14 @@
 //! The working state of one plan.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
 use jiff::Timestamp;
 
 use super::{Action, Ledger, Step};
-use crate::api::{Pool, User};
+use crate::api::{Pool, Sharing, User};
 use crate::node::{Health, Node, Tenure};
 use crate::policy::{Limit, Policy, Usage, usage};
 use crate::state::{Entry, Snapshot};
@@ -32,6 +32,15 @@ pub struct PlannedNode<'a> {
     pub pending: bool,
 }
 
+/// What one user, or the warm stock, has in one pool.
+#[derive(Default)]
+pub struct Holding<'a> {
+    pub user: Option<&'a User>,
+    pub is_warm: bool,
+    pub charge: Amounts,
+    pub last_start: Timestamp,
+}
+
 /// Every node as it will be once our writes show, what is in use, and the actions planned so far.
 pub struct PlanState<'a> {
     pub snapshot: &'a Snapshot,
@@ -43,6 +52,8 @@ pub struct PlanState<'a> {
     pub usage: Usage,
     /// Open gates as the plan found them.
     pub found: Usage,
+    /// The same by pool, and in a fair pool by user.
+    pub holdings: HashMap<&'a str, Vec<Holding<'a>>>,
     /// The part of `usage` that is on its way out.
     pub draining: Usage,
     pub actions: Vec<Action>,
@@ -55,6 +66,7 @@ pub struct PlanState<'a> {
 impl<'a> PlanState<'a> {
     pub fn new(snapshot: &'a Snapshot, ledger: &'a Ledger, now: Timestamp) -> Self {
         let (mut usage, mut draining, mut pools) = (Usage::default(), Usage::default(), Vec::new());
+        let mut holdings = HashMap::new();
         for policy in snapshot.catalog.pools().filter(|policy| governs(snapshot, policy)) {
             let pool = &policy.pool;
             let nodes = snapshot.workloads_of(pool).map(|entry| {
@@ -64,13 +76,26 @@ impl<'a> PlanState<'a> {
                 PlannedNode { entry, node, policy, tenure, pending: pending.is_some() }
             });
             let nodes: Vec<_> = nodes.collect();
-            let charged = || nodes.iter().map(|planned| planned.node).filter(|node| node.is_charged());
-            count(&mut usage, snapshot, policy, charged());
-            count(&mut draining, snapshot, policy, charged().filter(|node| is_going(node, now)));
+            let charged = || nodes.iter().copied().filter(|planned| planned.node.is_charged());
+            holdings.insert(pool.name(), count(&mut usage, snapshot, policy, charged()));
+            count(&mut draining, snapshot, policy, charged().filter(|planned| is_going(planned.node, now)));
             pools.push((policy, nodes));
         }
         let (actions, written, failed, ended) = Default::default();
-        Self { snapshot, ledger, now, pools, found: usage.clone(), usage, draining, actions, written, failed, ended }
+        Self {
+            snapshot,
+            ledger,
+            now,
+            pools,
+            found: usage.clone(),
+            holdings,
+            usage,
+            draining,
+            actions,
+            written,
+            failed,
+            ended,
+        }
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = PlannedNode<'a>> {
@@ -167,11 +192,6 @@ impl<'a> PlannedNode<'a> {
         self.node.ticket.as_ref().map_or(0, |ticket| ticket.priority).min(self.policy.pool.max_priority())
     }
 
-    /// Whether it takes room, and for a tenant.
-    pub fn is_tenants(&self) -> bool {
-        self.tenure != Tenure::Warm && self.node.is_charged()
-    }
-
     /// Whether the keeper answers for its start: the plugin asked for it, or it is warm.
     pub fn is_managed(&self) -> bool {
         self.tenure == Tenure::Warm || (self.tenure == Tenure::Leased && self.node.ticket.is_some())
@@ -192,19 +212,28 @@ fn is_going(node: &Node, now: Timestamp) -> bool {
     node.due_gone.is_some_and(|due| now < OVERDUE.after(due) && due <= SOON.after(now))
 }
 
-/// Sums by user first, since working out whose limits apply costs more than adding.
-fn count<'a>(usage: &mut Usage, snapshot: &Snapshot, policy: &Policy, nodes: impl Iterator<Item = &'a Node>) {
+/// Sums by user first, since working out whose limits apply costs more than adding. Returns those sums.
+fn count<'a>(
+    usage: &mut Usage,
+    snapshot: &Snapshot,
+    policy: &Policy,
+    nodes: impl Iterator<Item = PlannedNode<'a>>,
+) -> Vec<Holding<'a>> {
     let (catalog, pool) = (&snapshot.catalog, &policy.pool);
-    let users_matter = catalog.quotas.values().any(|quota| quota.spec.per_user || !quota.spec.users.is_empty());
-    let mut sums: BTreeMap<_, (Option<&User>, Amounts)> = BTreeMap::new();
-    for node in nodes {
-        let user = node.user.as_ref().filter(|_| users_matter);
-        let key = user.map(|user| (&user.username, &user.groups));
-        sums.entry(key).or_insert_with(|| (user, Amounts::default())).1.add(&node.charge);
+    let users_matter = pool.spec.sharing == Sharing::Fair
+        || catalog.quotas.values().any(|quota| quota.spec.per_user || !quota.spec.users.is_empty());
+    let mut sums = BTreeMap::new();
+    for PlannedNode { node, tenure, .. } in nodes {
+        let (user, is_warm) = (node.user.as_ref().filter(|_| users_matter), tenure == Tenure::Warm);
+        let key = (is_warm, user.map(|user| (&user.username, &user.groups)));
+        let sum = sums.entry(key).or_insert_with(|| Holding { user, is_warm, ..Holding::default() });
+        sum.charge.add(&node.charge);
+        sum.last_start = sum.last_start.max(node.started.unwrap_or_default());
     }
-    for (user, sum) in sums.values() {
-        usage.add(&usage::limits(catalog, pool, *user), sum);
+    for sum in sums.values() {
+        usage.add(&usage::limits(catalog, pool, sum.user), &sum.charge);
     }
+    sums.into_values().collect()
 }
 
 pub fn governs(snapshot: &Snapshot, policy: &Policy) -> bool {

@@ -65,9 +65,9 @@ impl<'a, 'r> FairQueue<'a, 'r> {
             });
             lines[line].requests.push((age, *request));
         }
-        for node in plan.nodes_of(pool).iter().filter(|it| it.is_tenants()).map(|planned| planned.node) {
-            if let Some(line) = line_of.get(&tenants.of(pool, node.user.as_ref()).id).map(|line| &mut lines[*line]) {
-                line.take(pool, &node.charge, (node.started.unwrap_or_default(), 0));
+        for held in plan.holdings.get(pool.name()).into_iter().flatten().filter(|held| !held.is_warm) {
+            if let Some(line) = line_of.get(&tenants.of(pool, held.user).id) {
+                lines[*line].take(pool, &held.charge, (held.last_start, 0));
             }
         }
         let mut queue = Self { pool, now: plan.now, lines, heads: BinaryHeap::new(), admissions: 0 };
