@@ -189,7 +189,7 @@ impl<'a> PlannedNode<'a> {
 
     /// What its request asked for, up to the pool's cap.
     pub fn priority(&self) -> i32 {
-        self.node.ticket.as_ref().map_or(0, |ticket| ticket.priority).min(self.policy.pool.max_priority())
+        self.node.priority_in(&self.policy.pool)
     }
 
     /// Whether the keeper answers for its start: the plugin asked for it, or it is warm.

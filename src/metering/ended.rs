@@ -59,7 +59,7 @@ impl Outcome {
             None if has_finished && node.completed.is_some() => Self::Completed,
             None if has_finished => Self::Failed,
             None if node.tenure == Tenure::Plain => Self::Released,
-            None if node.hold.is_none() && node.reclaimed.as_ref().is_some_and(|it| it.at <= ended) => Self::Reclaimed,
+            None if node.reclaimed_by(ended).is_some() => Self::Reclaimed,
             None if node.expires(&pool.spec.lease).is_some_and(|end| end <= ended) => Self::Expired,
             None => Self::Released,
         }

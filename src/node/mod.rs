@@ -11,7 +11,7 @@ pub use secrets::SECRETS_CHANGED;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::api::{Kind, Lease, NodeType, SandboxStatus, Subject, User};
+use crate::api::{Kind, Lease, NodeType, Pool, SandboxStatus, Subject, User};
 use crate::raw::{Json, keys, to_text};
 use crate::values::{Amounts, Span, names};
 
@@ -312,6 +312,16 @@ impl Node {
     /// The tenant that a delegate made it for.
     pub fn tenant(&self) -> Option<&str> {
         self.user.as_ref()?.acts_for()
+    }
+
+    /// What its request asked for, up to the pool's cap.
+    pub fn priority_in(&self, pool: &Pool) -> i32 {
+        self.ticket.as_ref().map_or(0, |ticket| ticket.priority).min(pool.max_priority())
+    }
+
+    /// The notice by which it was reclaimed, if it ended at this time.
+    pub fn reclaimed_by(&self, ended: Timestamp) -> Option<&Reclaimed> {
+        self.reclaimed.as_deref().filter(|notice| self.hold.is_none() && notice.at <= ended)
     }
 
     /// Its place in its request, if it has one.

@@ -138,7 +138,7 @@ fn record<'a>(mut handles: Vec<&'a Handle>, tenancies: &'a [Tenancy]) -> Request
         labels: nodes().filter_map(|node| node.label.as_deref()).collect(),
         nodes: nodes().map(|node| node.id.as_str()).collect(),
         size: ticket.map_or(1, |ticket| ticket.size),
-        priority: ticket.map_or(0, |ticket| ticket.priority).min(first.pool().max_priority()),
+        priority: first.node.priority_in(first.pool()),
         place: waiting.map(|waiting| waiting.place).filter(|place| *place > 0),
         reason: waiting.map(|waiting| waiting.reason.as_str()),
         created: nodes().map(|node| node.created).min(),

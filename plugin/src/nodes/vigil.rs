@@ -162,7 +162,7 @@ async fn why_released(handle: &Handle) -> String {
         let way_out = if node.hold.is_some() { "hold ended" } else { "lease ended; ask for a longer one with --ttl" };
         return format!("was released, since its {way_out}");
     }
-    if let Some(notice) = node.reclaimed.as_ref().filter(|it| node.hold.is_none() && Span(3).after(now) >= it.at) {
+    if let Some(notice) = node.reclaimed_by(Span(3).after(now)) {
         let tenant = &notice.tenant;
         return format!("was reclaimed, since it was preemptible and the tenant {tenant:?} needed its guarantee back");
     }
