@@ -13,7 +13,7 @@ MET = $(if $(wildcard ../shared/data),::shared_data_) $(if $(shell command -v ku
 # The oldest Kubernetes that nodepool claims to run on.
 OLDEST := 1.30.3
 
-.PHONY: build demo stop test test-offline test-cluster test-faults test-oldest test-guests test-histories test-links test-usage test-zuul test-clients bench chaos fuzz lint generate dist
+.PHONY: build demo stop test test-offline test-cluster test-faults test-oldest test-guests test-histories test-links test-usage test-upgrade test-zuul test-clients bench chaos fuzz lint generate dist
 
 build:
 	cargo build --locked --release
@@ -53,6 +53,10 @@ test-links:
 
 test-usage:
 	PYTHONPATH=tests/lab $(TEST_LAB) --alone -- python3 -m chaos.usage
+
+test-upgrade:
+	released=$$(tests/lab/upgrade/build-released) && PYTHONPATH=tests/lab $(TEST_LAB) --bare --guests --no-scc -- \
+	  python3 -m upgrade "$$released" $(TESTS)
 
 test-clients: test-zuul
 	installed=$$(tests/lab/clients/install) && PYTHONPATH=tests/lab $(TEST_LAB) -- python3 -m clients "$$installed" $(TESTS)
