@@ -55,8 +55,9 @@ test-usage:
 	PYTHONPATH=tests/lab $(TEST_LAB) --alone -- python3 -m chaos.usage
 
 test-upgrade:
-	released=$$(tests/lab/upgrade/build-released) && PYTHONPATH=tests/lab $(TEST_LAB) --bare --guests --no-scc -- \
-	  python3 -m upgrade "$$released" $(TESTS)
+	released=$$(tests/lab/upgrade/build-released) && for way in $(or $(TESTS),install helm); do \
+	  PYTHONPATH=tests/lab $(TEST_LAB) --bare --guests --no-scc -- python3 -m upgrade "$$released" $$way || exit; \
+	done
 
 test-clients: test-zuul
 	installed=$$(tests/lab/clients/install) && PYTHONPATH=tests/lab $(TEST_LAB) -- python3 -m clients "$$installed" $(TESTS)
