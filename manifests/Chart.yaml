@@ -2,5 +2,5 @@
 apiVersion: v2
 name: nodepool
 description: Disposable pods, namespaces, VMs and clusters by label, under policy and quota
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0

@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 makes a draft release. The image is attached as an archive, and pushed to no registry.
+# A tag such as v0.2.0 makes a draft release. The image is attached as an archive, and pushed to no registry.
 name: Release
 on:
   push:

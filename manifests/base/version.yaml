@@ -2,7 +2,7 @@
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: nodepool-version, namespace: nodepool-system}
-data: {version: 0.1.0}
+data: {version: 0.2.0}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

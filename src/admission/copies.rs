@@ -9,7 +9,7 @@ use crate::raw::{Draft, Json, keys};
 use crate::values::names;
 
 /// What a node gains only after it is stored, so that a new object with one of these is a copy.
-const LATER_STAMPS: [&str; 18] = [
+const LATER_STAMPS: [&str; 19] = [
     keys::EPOCH,
     keys::STARTED,
     keys::ASKED_AT,
@@ -18,6 +18,7 @@ const LATER_STAMPS: [&str; 18] = [
     keys::HELD_SINCE,
     keys::WAITING,
     keys::FAILURE,
+    keys::REPLACES,
     keys::REPLACED_BY,
     keys::ACCESS,
     keys::HOST,
@@ -41,9 +42,13 @@ const OF_THE_REQUEST: [&str; 8] = [
     pod::SAFE_TO_EVICT,
 ];
 
+pub fn is_copy(object: &Value) -> bool {
+    LATER_STAMPS.iter().any(|key| object.annotation(key).is_some())
+}
+
 /// Makes a copy a new workload of whoever sends it. The copy of a node is a request of its own, so it has a lease.
 pub fn start_afresh(draft: &mut Draft, kind: Kind, review_uid: &str) {
-    if LATER_STAMPS.iter().all(|key| draft.value().annotation(key).is_none()) {
+    if !is_copy(draft.value()) {
         return;
     }
     for key in LATER_STAMPS.into_iter().chain(OF_THE_REQUEST) {

@@ -214,7 +214,7 @@ fn check_metadata(context: &Context, kind: Kind, object: &Value, offer: Option<&
         }
     }
     let behaviour = kind.behaviour();
-    if context.gates(kind, object) && !behaviour.is_gate_closed(object) {
+    if context.gates(kind, object) && !behaviour.is_gate_closed(object) && !context.may_skip_gate(kind, object) {
         reserved(behaviour.gate_field().into(), "only the keeper opens the gate; leave this as nodepool sets it");
     }
 }

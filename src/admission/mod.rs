@@ -10,6 +10,7 @@ mod config;
 mod copies;
 mod create;
 mod delegation;
+mod gate;
 mod joining;
 mod kubevirt;
 mod mutate;
@@ -244,11 +245,6 @@ impl<'a> Context<'a> {
     fn is_lenient(&self, kind: Kind, object: &Value) -> bool {
         let requested = kind == Kind::Sandbox || object.label(keys::REQUEST).is_some() || self.by_keeper();
         self.pool.spec.enforcement == Enforcement::Warn && self.sandbox.is_none() && !requested
-    }
-
-    /// Whether the object must wait at a gate. A sandbox is charged for what is inside it.
-    fn gates(&self, kind: Kind, object: &Value) -> bool {
-        !self.is_lenient(kind, object) && self.sandbox.is_none() && !self.pool.is_deleting()
     }
 
     /// What a new object is to be.

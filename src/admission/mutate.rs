@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::{
-    Context, Operation, Review, Target, Verdict, authors, copies, is_member_by_keeper, joining, kubevirt, no_pool,
-    sender, size,
+    Context, Operation, Review, Target, Verdict, authors, copies, gate, is_member_by_keeper, joining, kubevirt,
+    no_pool, sender, size,
     stamps::{self, Stamps},
 };
 use crate::api::Kind;
@@ -43,7 +43,7 @@ fn workload(index: &Index, kind: Kind, review: &mut Review) -> Verdict {
         (Some(context), Operation::Create) if kind == Kind::Pod && context.by_kubevirt() => {
             kubevirt::mark_helper(&mut draft);
         }
-        (Some(context), Operation::Create) => verdict = create(&context, kind, &mut draft, review),
+        (Some(context), Operation::Create) => verdict = create(index, &context, kind, &mut draft, review),
         (Some(context), Operation::Update) if kind == Kind::Vm => {
             kubevirt::mutate_update(&context, &mut draft, &review.old_object);
         }
@@ -53,7 +53,8 @@ fn workload(index: &Index, kind: Kind, review: &mut Review) -> Verdict {
     verdict
 }
 
-fn create(context: &Context, kind: Kind, draft: &mut Draft, review: &Review) -> Verdict {
+fn create(index: &Index, context: &Context, kind: Kind, draft: &mut Draft, review: &Review) -> Verdict {
+    let has_no_chosen_name = gate::has_no_chosen_name(draft.value());
     copies::start_afresh(draft, kind, &review.uid);
     let tenure = context.tenure(kind, draft.value());
     let lenient = context.is_lenient(kind, draft.value());
@@ -95,7 +96,13 @@ fn create(context: &Context, kind: Kind, draft: &mut Draft, review: &Review) -> 
         kubevirt::label_instance(draft, offer, tenure);
     }
 
-    if gates {
+    if gates && has_no_chosen_name && context.may_skip_gate(kind, draft.value()) {
+        if draft.value().name().is_empty() {
+            let name = gate::draw_name(index, context, draft.value());
+            draft.set(&[LABELS, &[keys::NODE_ID]].concat(), names::label_unique(&name));
+            draft.set(&["metadata", "name"], name);
+        }
+    } else if gates {
         kind.behaviour().close_gate(draft, tenure);
     }
     // A bare pod whose label was refused has no image, so it would never reach `validate`.

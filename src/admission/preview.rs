@@ -331,6 +331,7 @@ fn leaves(steps: &[String], value: Option<&Value>, out: &mut Vec<Change>) {
         pod::DO_NOT_DISRUPT,
         pod::SAFE_TO_EVICT,
     ];
-    let bookkeeping = steps.iter().any(|step| ours.iter().any(|mark| step.starts_with(mark)));
+    let bookkeeping =
+        path == "metadata.name" || steps.iter().any(|step| ours.iter().any(|mark| step.starts_with(mark)));
     out.push(Change { path, value: value.cloned(), bookkeeping });
 }

@@ -33,8 +33,9 @@ pub enum Step {
     /// Change the version, so that any write still on its way conflicts.
     Fence,
     Open,
-    /// Mark a gated node as served by this warm one.
+    /// Mark a gated node as served by this warm one, as 0.1.0 does. No plan has this step.
     Replace(Arc<Entry>),
+    /// Take that mark off.
     Unreplace,
     /// Give a warm node to the request of this gated one.
     Claim(Arc<Entry>),
@@ -153,6 +154,21 @@ impl Step {
             _ => return None,
         };
         Some(Event { warning, reason, message })
+    }
+
+    /// Whether this is the ordinary course of a node that never waited. Its stamps tell of that, so it costs no Event.
+    pub fn is_ordinary(&self, node: &Node) -> bool {
+        match self {
+            Self::Open => node.waiting.is_none(),
+            Self::Claim(asker) => asker.node.waiting.is_none(),
+            Self::MarkReady => true,
+            _ => false,
+        }
+    }
+
+    /// Whether it gives the node up for a fault.
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Self::Fail(_) | Self::Delete(Why::WarmFailed(_)))
     }
 }
 

@@ -66,8 +66,9 @@ impl Demand {
 
     /// Notes a write of ours to any node.
     pub fn begin_write(&mut self, node: &Node, step: &Step, snapshot: &Snapshot, now: Timestamp) {
+        let node = if let Step::Claim(asker) = step { &asker.node } else { node };
         match step {
-            Step::Open | Step::Replace(_) if node.ticket.is_some() => {
+            Step::Open | Step::Claim(_) if node.ticket.is_some() => {
                 if let Some((history, most)) = self.of(snapshot, node) {
                     history.arrive(&node.uid, most, now);
                 }

@@ -19,9 +19,7 @@ use crate::values::{Amounts, Span};
 pub struct WarmStock<'a> {
     /// By pool and label, the best last.
     idle: BTreeMap<(&'a str, &'a str), Vec<PlannedNode<'a>>>,
-    /// Those that a gated node is marked for, by UID.
-    promised: HashMap<&'a str, PlannedNode<'a>>,
-    /// The UIDs of the promised ones, and of those that this plan has taken.
+    /// The UIDs of those that this plan has taken.
     spoken_for: HashSet<&'a str>,
 }
 
@@ -31,31 +29,16 @@ fn stock_key(planned: PlannedNode<'_>) -> (&str, &str) {
 
 impl<'a> WarmStock<'a> {
     pub fn new(plan: &PlanState<'a>) -> Self {
-        let askers = plan.nodes().filter(|planned| planned.node.gated && !plan.is_ending(*planned));
-        let mut warm_stock = Self {
-            spoken_for: askers.filter_map(|planned| planned.node.replaced_by.as_deref()).collect(),
-            ..Self::default()
-        };
-        for planned in plan
-            .nodes()
-            .filter(|planned| planned.tenure == Tenure::Warm && !planned.node.gated && !plan.is_ending(*planned))
-        {
-            if warm_stock.spoken_for.contains(planned.node.uid.as_str()) {
-                warm_stock.promised.insert(&planned.node.uid, planned);
-            } else if is_current(plan, planned) {
-                warm_stock.idle.entry(stock_key(planned)).or_default().push(planned);
-            }
+        let mut warm_stock = Self::default();
+        let running = plan.nodes().filter(|planned| planned.tenure == Tenure::Warm && !planned.node.gated);
+        for planned in running.filter(|planned| !plan.is_ending(*planned) && is_current(plan, *planned)) {
+            warm_stock.idle.entry(stock_key(planned)).or_default().push(planned);
         }
         for stock in warm_stock.idle.values_mut() {
             stock
                 .sort_by_key(|planned| (planned.node.state() == State::Ready, std::cmp::Reverse(planned.node.created)));
         }
         warm_stock
-    }
-
-    /// The warm node that `asker` is marked for, if it can still serve. It is given out once.
-    pub fn promised(&mut self, plan: &PlanState, uid: &str, asker: PlannedNode) -> Option<PlannedNode<'a>> {
-        self.promised.remove(uid).filter(|warm| can_serve(plan, *warm, asker))
     }
 
     pub fn take(&mut self, plan: &PlanState, asker: PlannedNode<'a>) -> Option<PlannedNode<'a>> {

@@ -29,6 +29,9 @@ pub fn patch(catalog: &Catalog, node: &Node, step: &Step, epoch: &str, now: Time
             patch
         }
         Step::Wait(waiting) => annotate(keys::WAITING, waiting.as_ref().map(to_text).into()),
+        Step::MarkReady if node.is_served_at_once(now) => {
+            json!({"metadata": {"annotations": {keys::READY_AT: stamp(now), keys::HEARTBEAT: null}}})
+        }
         Step::MarkReady => annotate(keys::READY_AT, stamp(now)),
         Step::MarkHeld => annotate(keys::HELD_SINCE, stamp(now)),
         Step::Beat(text) => annotate(keys::HEARTBEAT, text.as_str().into()),
@@ -65,7 +68,10 @@ fn claim(catalog: &Catalog, warm: &Node, asker: &Node, now: Timestamp) -> Option
     }
     labels[keys::WARM] = Value::Null;
     labels[keys::REQUEST] = to_value(&ticket.key);
-    let mut annotations = Ask::of(asker, ticket).annotations();
+    let mut ask = Ask::of(asker, ticket);
+    ask.heartbeat.take_if(|_| warm.ready_at.is_some() && asker.is_served_at_once(now));
+    let mut annotations = ask.annotations();
+    annotations[keys::REPLACES] = asker.uid.as_str().into();
     annotations[keys::HOLDER] = user.username.as_str().into();
     annotations[keys::GROUPS] = to_text(&user.clone().acting_for(None).groups).into();
     annotations[keys::ASKED_AT] = stamp(asker.created);
@@ -83,11 +89,11 @@ pub(super) fn assume(node: &Node, step: &Step, now: Timestamp) -> Option<Node> {
     let mut node = node.clone();
     match step {
         Step::Open => (node.gated, node.started) = (false, Some(now)),
-        Step::Replace(warm) => node.replaced_by = Some(warm.node.uid.clone()),
         Step::Claim(asker) => {
             (node.tenure, node.started) = (Tenure::Leased, Some(now));
             node.user.clone_from(&asker.node.user);
             node.ticket.clone_from(&asker.node.ticket);
+            node.replaces = Some(asker.node.uid.clone());
         }
         Step::Grow => {
             node.charge.add(&node.growth()?);

@@ -1,7 +1,7 @@
 //! Follows workloads from the moment that they are let in until they give their room back.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque},
     sync::Arc,
 };
 
@@ -25,6 +25,8 @@ const MAX_NAME: usize = 256;
 pub struct Meter {
     history: History,
     lines: VecDeque<Ended>,
+    /// The UIDs of the gated nodes that warm ones serve for. They are deleted, but nobody gave up.
+    replaced: HashSet<String>,
 }
 
 /// What a snapshot does not show of the recent past. Cloning it is cheap.
@@ -91,6 +93,11 @@ impl Meter {
     /// Takes note of one change of the index.
     pub fn note(&mut self, catalog: &Catalog, Change { old, new }: &Change, now: Timestamp) {
         let (uid, is_held_now) = (&old.node.uid, new.as_deref().is_some_and(is_held));
+        match new {
+            Some(new) if old.node.replaces.is_none() => self.replaced.extend(new.node.replaces.clone()),
+            Some(_) => {}
+            None => _ = old.node.replaces.as_ref().map(|asker| self.replaced.remove(asker)),
+        }
         let is_same = |new: &Entry| new.node.charge == old.node.charge && new.node.started == old.node.started;
         if is_held(old) && is_held_now && new.as_deref().is_some_and(is_same) {
             return;
@@ -114,7 +121,8 @@ impl Meter {
         let is_waiting = old.node.gated && old.node.started.is_none() && old.node.tenure != Tenure::Warm;
         // A list that follows a broken watch may show it finished, when it was last seen at its gate.
         let ran_unseen = is_waiting && !last.node.gated && !is_held(last) && last.node.started.is_some();
-        let gave_up = is_waiting && new.is_none() && old.node.replaced_by.is_none();
+        let gave_up =
+            is_waiting && new.is_none() && old.node.replaced_by.is_none() && !self.replaced.remove(&old.node.uid);
         let Some(entry) = [(is_held(old) || gave_up, old), (ran_unseen, last)].iter().find(|it| it.0).map(|it| it.1)
         else {
             return;

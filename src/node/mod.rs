@@ -13,12 +13,14 @@ use serde_json::Value;
 
 use crate::api::{Kind, Lease, NodeType, Pool, SandboxStatus, Subject, User};
 use crate::raw::{Json, keys, to_text};
-use crate::values::{Amounts, Span, names};
+use crate::values::{Amounts, Heartbeat, Span, names};
 
 /// How often a live client changes the heartbeat annotation.
 pub const HEARTBEAT_EVERY: Span = Span(20);
 /// Three missed beats and some slack: a killed job is gone well within two minutes.
 pub const HEARTBEAT_LAPSE: Span = Span(75);
+/// A `request` for one node that is ready this soon is served at once.
+const AT_ONCE: Span = Span(10);
 
 /// What nodepool knows of one pod, VM or sandbox.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -80,6 +82,9 @@ pub struct Node {
     pub waiting: Option<Box<Waiting>>,
     pub failure: Option<Box<Failure>>,
     pub reclaimed: Option<Box<Reclaimed>>,
+    /// See [`keys::REPLACES`].
+    pub replaces: Option<String>,
+    /// See [`keys::REPLACED_BY`].
     pub replaced_by: Option<String>,
     pub access: Option<String>,
     pub stuck: Option<Box<Stuck>>,
@@ -293,6 +298,7 @@ impl Node {
             held_since: parsed(object, keys::HELD_SINCE),
             waiting: decoded(object, keys::WAITING),
             failure: decoded(object, keys::FAILURE),
+            replaces: text(keys::REPLACES),
             replaced_by: text(keys::REPLACED_BY),
             access: text(keys::ACCESS),
             ..Self::default()
@@ -322,6 +328,18 @@ impl Node {
     /// The notice by which it was reclaimed, if it ended at this time.
     pub fn reclaimed_by(&self, ended: Timestamp) -> Option<&Reclaimed> {
         self.reclaimed.as_deref().filter(|notice| self.hold.is_none() && notice.at <= ended)
+    }
+
+    /// Whether the keeper takes its heartbeat off if it becomes ready now, which spares the client that write.
+    pub fn is_served_at_once(&self, now: Timestamp) -> bool {
+        self.ticket.as_ref().is_some_and(|ticket| ticket.size == 1)
+            && now < AT_ONCE.after(self.asked_at.unwrap_or(self.created))
+            && self.heartbeat.as_ref().is_some_and(|text| text.parse().is_ok_and(|it: Heartbeat| it.ends_when_served()))
+    }
+
+    /// Whether it is the warm node that was handed over for this gated one.
+    pub fn serves_in_place_of(&self, asker: &Self) -> bool {
+        self.replaces.as_ref() == Some(&asker.uid) || asker.replaced_by.as_ref() == Some(&self.uid)
     }
 
     /// Its place in its request, if it has one.
@@ -354,7 +372,7 @@ impl Node {
         (more > 0).then(|| sandbox.worker_charge.times(more))
     }
 
-    /// Who the node's own Role should be bound to.
+    /// Its holder, and the guests of its hold.
     pub fn entrants(&self) -> Vec<Subject> {
         let guests = self.hold.iter().flat_map(|hold| &hold.guests).cloned();
         self.holder().map(Subject::user).into_iter().chain(guests).collect()
@@ -365,7 +383,7 @@ impl Node {
         names::digest(&to_text(&(self.entrants(), self.wants_credentials)))
     }
 
-    /// Whether the Role, and the ServiceAccount if one was asked for, are in place.
+    /// Whether its entrants can enter, and it has its ServiceAccount if one was asked for.
     pub fn is_provisioned(&self) -> bool {
         self.access.as_ref().is_some_and(|access| *access == self.wanted_access())
     }

@@ -1,4 +1,4 @@
-//! Who may reach inside a node: its own Role, and the bindings of a pool.
+//! Who may reach inside a node: the Roles of its own, and the bindings of a pool. [`super::user_roles`] has its holder's.
 
 use k8s_openapi::{
     api::{core::v1::ServiceAccount, rbac::v1 as rbac},
@@ -6,12 +6,12 @@ use k8s_openapi::{
 };
 use serde_json::Value;
 
-use crate::api::{Label, NodeType, Subject, SubjectKind};
+use crate::api::{Kind, Label, NodeType, Subject, SubjectKind};
 use crate::kind::{rule, sandbox::rights};
-use crate::node::Node;
+use crate::node::{Node, Tenure};
 use crate::raw::{Json, keys, to_value};
 
-const RBAC: &str = "rbac.authorization.k8s.io";
+pub(super) const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// A RoleBinding that the keeper makes in a pool's namespace, and the fixed ClusterRole that it binds.
 #[derive(Clone, Copy)]
@@ -75,30 +75,59 @@ fn account_metadata(node: &Node) -> Option<ObjectMeta> {
     own.or_else(|| node.wants_credentials.then(|| owned(node)))
 }
 
-/// The node's grants: one in the pool's namespace, and for a sandbox another in its own.
+/// Whether it has guests or an account to let in. They get a Role of the node's own in the pool's namespace.
+pub fn has_company(node: &Node) -> bool {
+    node.hold.as_ref().is_some_and(|hold| !hold.guests.is_empty())
+        || (node.wants_credentials && !node.has_own_namespace())
+}
+
+/// Whether its own Role in the pool's namespace must be written, even if its holder's Role names it.
+pub fn needs_own_role(node: &Node) -> bool {
+    let was_nobodys = |access: &String| *access == Node::default().wanted_access();
+    // Otherwise there may be guests to take off, or someone has removed the stamp to have the node mended.
+    let is_first_entry = node.access.as_ref().map_or(node.ready_at.is_none() && node.held_since.is_none(), was_nobodys);
+    node.tenure == Tenure::Leased && (has_company(node) || !is_first_entry)
+}
+
+/// Whether nothing is left to do for it once its holder's Role names it, so that its gate can open with the stamp.
+pub fn is_self_contained(node: &Node) -> bool {
+    node.kind() == Kind::Pod && node.tenure != Tenure::Plain && !has_company(node)
+}
+
+/// What a holder may do in the pool's namespace.
+pub(super) fn holders_rules(node: &Node) -> Vec<rbac::PolicyRule> {
+    let (kind, id, resource) = (node.kind(), node.id.as_str(), node.kind().resource());
+    let mut rules = vec![
+        // For those who may not be users of the pool, such as guests. The ownership policy stops anyone else.
+        rule(&resource.group, &[&resource.plural], &["get", "delete"], &[id]),
+        // What the admission policies and match conditions ask about.
+        rule(keys::GROUP, &["nodes"], &["enter"], &[&format!("{}/{id}", kind.name())]),
+    ];
+    if !node.has_own_namespace() {
+        rules.extend(kind.behaviour().entry_rules(node));
+    }
+    rules
+}
+
+/// The node's own grants: one in the pool's namespace, and for a sandbox another in its own.
 pub fn grants(node: &Node) -> Vec<Grant> {
     grants_under(None, node)
 }
 
 /// [`grants`], with the rules that the node's label adds.
 pub fn grants_under(label: Option<&Label>, node: &Node) -> Vec<Grant> {
-    let (kind, id) = (node.kind(), node.id.as_str());
-    let (name, resource, entry) = (kind.dependent_name(id), kind.resource(), kind.behaviour().entry_rules(node));
-    let mut rules = vec![
-        // For the guests of a hold, who may not be users of the pool. The ownership policy stops anyone else.
-        rule(&resource.group, &[&resource.plural], &["get", "delete"], &[id]),
-        // What the admission policies and match conditions ask about.
-        rule(keys::GROUP, &["nodes"], &["enter"], &[&format!("{}/{id}", kind.name()), &name]),
-    ];
+    let (name, mut rules) = (node.kind().dependent_name(&node.id), holders_rules(node));
+    rules.push(rule(keys::GROUP, &["nodes"], &["enter"], &[&name]));
     let own_account = account_metadata(node).and_then(|account| Some(account_in(node, account.name?)));
     let everyone: Vec<_> = node.entrants().into_iter().chain(own_account).collect();
     if node.has_own_namespace() {
         let inside = named(&name, &node.work_namespace());
         let namespace = label.and_then(|label| label.namespace.as_ref()).filter(|_| node.r#type == NodeType::Namespace);
+        let entry = node.kind().behaviour().entry_rules(node);
         let entry = [entry, namespace.map(rights::of_label).unwrap_or_default()].concat();
         return vec![grant(owned(node), rules, &node.entrants()), grant(inside, entry, &everyone)];
     }
-    rules.extend(entry.into_iter().chain([rule("", &["serviceaccounts/token"], &["create"], &[&name])]));
+    rules.push(rule("", &["serviceaccounts/token"], &["create"], &[&name]));
     vec![grant(owned(node), rules, &everyone)]
 }
 
@@ -118,7 +147,7 @@ pub(super) fn grant(metadata: ObjectMeta, rules: Vec<rbac::PolicyRule>, subjects
     Grant { role: to_value(&rbac::Role { metadata, rules: Some(rules) }), binding }
 }
 
-fn binding(metadata: ObjectMeta, role_kind: &str, role: &str, subjects: &[Subject]) -> Value {
+pub(super) fn binding(metadata: ObjectMeta, role_kind: &str, role: &str, subjects: &[Subject]) -> Value {
     let subjects = subjects.iter().map(|subject| {
         let is_account = subject.kind == SubjectKind::ServiceAccount;
         rbac::Subject {

@@ -4,5 +4,6 @@ pub mod access;
 pub mod ask;
 pub mod joining;
 pub mod pool_namespace;
-pub mod pool_roles;
+pub mod runner_roles;
 pub mod sandbox;
+pub mod user_roles;

@@ -31,6 +31,8 @@ pub const SANDBOX: &str = "nodepool.dev/sandbox";
 /// On what the keeper made for a node, and on a VM's instance: the node's ID.
 pub const NODE: &str = "nodepool.dev/node";
 
+/// `user` or `runner`, on a Role of the keeper's that belongs to no node, and on its binding.
+pub const POOL_ROLE: &str = "nodepool.dev/pool-role";
 /// On a cluster's VMs and their launcher pods: the member's name.
 pub const MEMBER: &str = "nodepool.dev/member";
 
@@ -131,10 +133,14 @@ pub const HELD_SINCE: &str = "nodepool.dev/held-since";
 pub const WAITING: &str = "nodepool.dev/waiting";
 /// A [`crate::node::Failure`], as JSON.
 pub const FAILURE: &str = "nodepool.dev/failure";
-/// The UID of the warm node that serves in this one's place.
+/// On a warm node that was handed over: the UID of the gated node in whose place it serves.
+pub const REPLACES: &str = "nodepool.dev/replaces";
+/// On a gated node, from a keeper of 0.1.0: the UID of the warm node that is to serve in its place.
 pub const REPLACED_BY: &str = "nodepool.dev/replaced-by";
-/// A digest of who the node's Role is bound to, written once that is done.
+/// A digest of who may enter the node, written once they can.
 pub const ACCESS: &str = "nodepool.dev/access";
+/// On a user's Role: the workloads that it opens to its [`HOLDER`], with spaces between.
+pub const OPENS: &str = "nodepool.dev/opens";
 /// A [`crate::node::Stuck`], as JSON.
 pub const STUCK: &str = "nodepool.dev/stuck";
 /// On a warm node: a digest of the versions that its Secrets had when its gate opened.

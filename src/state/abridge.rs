@@ -62,6 +62,7 @@ pub(super) fn node(node: &mut Node, catalog: &Catalog) -> bool {
     let names = [
         node.pool_uid.as_mut(),
         node.fingerprint.as_mut(),
+        node.replaces.as_mut(),
         node.replaced_by.as_mut(),
         node.access.as_mut(),
         node.address.as_mut(),

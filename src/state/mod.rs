@@ -6,4 +6,4 @@ mod reservations;
 pub mod snapshot;
 
 pub use index::{Change, Claim, Index, Room};
-pub use snapshot::{Entry, Helper, Namespace, Snapshot};
+pub use snapshot::{Entry, Helper, Namespace, Snapshot, Workloads};

@@ -17,6 +17,16 @@ pub struct Heartbeat {
     pub patience: Span,
 }
 
+impl Heartbeat {
+    /// How the name of a sender begins that leaves as soon as it has its nodes.
+    pub const REQUEST: &str = "request";
+
+    /// Whether its sender would take it off once the nodes are ready.
+    pub fn ends_when_served(&self) -> bool {
+        self.sender.starts_with(Self::REQUEST)
+    }
+}
+
 impl fmt::Display for Heartbeat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:.3} {} {}", self.at, self.sender, self.patience)

@@ -94,10 +94,17 @@ fn clean(text: &str, length: usize, allowed: impl Fn(char) -> bool) -> String {
 }
 
 /// A node ID: `stem` and eight characters drawn from `random`.
-pub fn node_id(stem: &str, mut random: u64) -> String {
-    let mut id = dns_safe(stem, MAX_ID - 9);
-    id.push('-');
-    for _ in 0..8 {
+pub fn node_id(stem: &str, random: u64) -> String {
+    with_suffix(dns_safe(stem, MAX_ID - 9) + "-", 8, random)
+}
+
+/// A name such as the API server makes from a `generateName`.
+pub fn generated(prefix: &str, random: u64) -> String {
+    with_suffix(prefix.chars().take(MAX_LABEL - 5).collect(), 5, random)
+}
+
+fn with_suffix(mut id: String, length: usize, mut random: u64) -> String {
+    for _ in 0..length {
         let base = ALPHABET.len() as u64;
         id.push(ALPHABET[usize::try_from(random % base).unwrap_or_default()].into());
         random /= base;

@@ -1,6 +1,9 @@
 //! Chooses the keeper with a Lease, by compare-and-swap. Time is measured on this replica's own clock alone.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures::StreamExt;
 use jiff::Timestamp;
@@ -25,11 +28,12 @@ const TERM: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 
 /// One replica's unbroken time as the keeper.
+#[derive(Clone)]
 pub struct Term {
     pub epoch: String,
     /// When the keeper before was last heard of.
     pub vacant_since: Timestamp,
-    ends: Mutex<Instant>,
+    ends: Arc<Mutex<Instant>>,
 }
 
 impl Term {
@@ -47,7 +51,8 @@ pub async fn run(replica: &Replica, keep: impl AsyncFn(&Term)) {
         replica.leaving.run_until_cancelled(campaign(replica, &identity)).await
     {
         let transitions = spec(&mut lease).lease_transitions.unwrap_or(0);
-        let term = Term { epoch: format!("{transitions}-{identity}"), vacant_since, ends: Mutex::new(won + TERM) };
+        let term =
+            Term { epoch: format!("{transitions}-{identity}"), vacant_since, ends: Mutex::new(won + TERM).into() };
         info!(epoch = term.epoch, "elected keeper");
         replica.metrics.keeper.set(1);
         tokio::select! {

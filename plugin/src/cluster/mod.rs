@@ -193,8 +193,13 @@ impl Cluster {
 
     /// As [`Self::delete`], with a grace period for a pod. With none, its own holds.
     pub async fn delete_within(&self, url: &Url, uid: Option<&str>, grace: Option<u32>) -> Answer<bool> {
+        self.delete_if(url, json!({"uid": uid}), grace).await
+    }
+
+    /// As [`Self::delete_within`], on any preconditions.
+    pub async fn delete_if(&self, url: &Url, conditions: Value, grace: Option<u32>) -> Answer<bool> {
         let options =
-            json!({"propagationPolicy": "Background", "preconditions": {"uid": uid}, "gracePeriodSeconds": grace});
+            json!({"propagationPolicy": "Background", "preconditions": conditions, "gracePeriodSeconds": grace});
         match self.call(Method::DELETE, url, "application/json", Some(&options)).await {
             Ok(_) => Ok(true),
             Err(error) if matches!(error.code(), Some(404 | 409)) => Ok(false),

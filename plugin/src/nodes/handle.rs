@@ -100,6 +100,16 @@ impl Handle {
         self.release_within(self.node.has_long_grace.then_some(nodepool::node::MAX_GRACE.0)).await
     }
 
+    /// Releases it only if it is still at this version. Returns whether it was.
+    pub async fn release_if_unchanged(&self) -> Answer<bool> {
+        let conditions = json!({"uid": self.node.uid, "resourceVersion": self.node.version});
+        let is_released = !self.node.has_long_grace && self.cluster().delete_if(&self.url(), conditions, None).await?;
+        if is_released {
+            cache::forget(&self.node.id);
+        }
+        Ok(is_released)
+    }
+
     /// A kubelet keeps to the grace period of the first delete, so a shorter one must be given here.
     pub async fn release_within(&self, grace: Option<u32>) -> Answer<()> {
         self.cluster().delete_within(&self.url(), Some(&self.node.uid), grace).await?;

@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use nodepool::api::{Kind, Label};
-use nodepool::node::FailureKind;
+use nodepool::node::{FailureKind, State};
 use nodepool::provision::ask::{Ask, selector};
 use nodepool::values::names;
 use serde_json::Value;
@@ -34,6 +34,8 @@ use crate::signals::Signals;
 const LOST_AFTER: Duration = Duration::from_secs(3);
 /// How long creates that are under way get to finish, once the request is given up.
 const LANDING: Duration = Duration::from_secs(5);
+/// How long the keeper gets to mark a node as ready, where that write also takes its heartbeat off.
+const MARKING: Duration = Duration::from_secs(1);
 
 /// Why this pool did not serve; another may.
 pub enum Setback {
@@ -111,8 +113,8 @@ impl Attempt {
 
     fn note(&mut self, handle: Handle) {
         if handle.node.index() == Some(0) && !handle.node.deleting && !self.order.pulse.is_rivals(&handle.node) {
-            let has_better = !verdict::is_current(&handle.node)
-                && self.nodes().iter().any(|it| it.node.index() == Some(0) && it.node.uid != handle.node.uid);
+            let has_better =
+                handle.node.gated && self.nodes().iter().any(|it| it.node.index() == Some(0) && !it.node.gated);
             if !has_better {
                 self.order.pulse.carry_on(&handle);
             }
@@ -244,13 +246,16 @@ impl Attempt {
                 .boxed()
         });
         let mut changes = stream::select_all(watches);
-        let (mut progress, mut lost_at) = (Progress::default(), None);
+        let (mut progress, mut lost_at, mut marked_by) = (Progress::default(), None, None);
         loop {
             self.ensure_ours(self.known.values())?;
             let nodes: Vec<_> = self.known.values().map(|it| &it.node).collect();
             let verdict = verdict::judge(&nodes, self.order.ask.size, self.order.goal);
             lost_at = (verdict == Verdict::Lost).then(|| lost_at.unwrap_or(Instant::now() + LOST_AFTER));
+            let awaits_mark = verdict == Verdict::Done && self.awaits_mark();
+            marked_by = awaits_mark.then(|| marked_by.unwrap_or(Instant::now() + MARKING));
             let status = match verdict {
+                Verdict::Done if awaits_mark => "waiting for the keeper".into(),
                 Verdict::Done => return Ok(Ok(())),
                 Verdict::Failed(kind, cause) => return Ok(Err(Setback::Failed(kind, cause))),
                 Verdict::Lost => "a node of the request was deleted".into(),
@@ -268,6 +273,7 @@ impl Attempt {
                     Ok((source, change)) => self.take_in(&source, change),
                     Err(error) => return Ok(Err(Setback::Broken(error))),
                 },
+                () = at(marked_by) => return Ok(Ok(())),
                 () = at(lost_at) => {
                     // The keeper deletes a node whose place another of the same request has taken. That one may be
                     // older than the watch: a rival's, or what a create got whose answer was lost.
@@ -284,6 +290,10 @@ impl Attempt {
                 () = at(self.order.deadline) => bail!(Exit::new(TIMED_OUT, format!("timed out ({status}); allow more with --timeout"))),
             }
         }
+    }
+
+    fn awaits_mark(&self) -> bool {
+        self.known.values().any(|it| it.node.ready_at.is_none() && it.node.is_served_at_once(it.cluster().now()))
     }
 
     fn take_in(&mut self, source: &Source, change: Update) {
@@ -325,6 +335,13 @@ impl Attempt {
 
     /// Releases the whole request. Returns the nodes that stay because they are on hold.
     pub async fn release(&self) -> Result<Vec<Handle>> {
+        // A lone node that is as it was last seen has no hold and no rival, and no hand-over is under way.
+        if let [only] = &Vec::from_iter(self.known.values().filter(|it| !it.node.deleting))[..]
+            && only.node.state() == State::InUse
+            && only.release_if_unchanged().await?
+        {
+            return Ok(Vec::new());
+        }
         self.release_except(&BTreeSet::new()).await
     }
 

@@ -42,7 +42,12 @@ fn heartbeat(node: &Node) -> Option<Heartbeat> {
 
 impl Pulse {
     pub fn new(flags: &Flags) -> Self {
-        let sender = names::node_id(if flags.stamina == Stamina::Run { JOB } else { "request" }, rand::random());
+        let command = match flags.stamina {
+            Stamina::Run => JOB,
+            Stamina::Request => Heartbeat::REQUEST,
+            _ => "client",
+        };
+        let sender = names::node_id(command, rand::random());
         Self { sender, patience: flags.patience(true), carrier: RefCell::default(), due: Instant::now().into() }
     }
 

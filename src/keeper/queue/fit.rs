@@ -47,11 +47,8 @@ pub struct Fit<'a> {
 pub enum Route<'a> {
     Open,
     Grow,
-    /// By this warm node, which is not yet marked for it.
-    Replace(PlannedNode<'a>),
+    /// By this warm node.
     Claim(PlannedNode<'a>),
-    /// Its warm node is gone. It is unmarked, and then starts cold or takes another.
-    Unreplace,
 }
 
 /// What a request would add to one limit.
@@ -139,13 +136,7 @@ pub fn judge<'a>(
 }
 
 fn route<'a>(plan: &PlanState<'a>, stock: &mut WarmStock<'a>, planned: PlannedNode<'a>) -> Route<'a> {
-    if !planned.node.gated {
-        return Route::Grow;
-    }
-    match &planned.node.replaced_by {
-        Some(uid) => stock.promised(plan, uid, planned).map_or(Route::Unreplace, Route::Claim),
-        None => stock.take(plan, planned).map_or(Route::Open, Route::Replace),
-    }
+    if planned.node.gated { stock.take(plan, planned).map_or(Route::Open, Route::Claim) } else { Route::Grow }
 }
 
 /// Moves the idle nodes whose room is lacking from `stock` to `leaving`. Returns whether enough is then on its way out.
@@ -197,9 +188,9 @@ fn demands<'a>(
     let (mut cold, mut warm) = (Amounts::default(), Amounts::default());
     for (planned, route) in request.waiting.iter().zip(routes) {
         match route {
-            Route::Open | Route::Unreplace => cold.add(&planned.node.charge),
+            Route::Open => cold.add(&planned.node.charge),
             Route::Grow => cold.add(&planned.node.growth().unwrap_or_default()),
-            Route::Replace(node) | Route::Claim(node) => warm.add(&node.node.charge),
+            Route::Claim(node) => warm.add(&node.node.charge),
         }
     }
     let pool = request.head().policy.pool.name();

@@ -122,20 +122,13 @@ impl<'a> Queue<'a> {
         // Only the first in line for a shared limit keeps the warm nodes that it would get.
         if gives_up || is_stuck || !matches!(fit.verdict, Verdict::RoomComing | Verdict::Full) {
             for route in fit.routes.iter().rev() {
-                if let Route::Replace(warm) = route {
+                if let Route::Claim(warm) = route {
                     self.stock.put_back(*warm);
                 }
             }
         }
         if gives_up || is_stuck {
             return request.fail(plan, FailureKind::NoRoom, &fit.short.first().map_or(reason, ToString::to_string));
-        }
-        for (planned, route) in request.waiting.iter().zip(&fit.routes) {
-            // Nothing was served yet, so it can go back to being an ordinary request.
-            let may_let_go = matches!(route, Route::Claim(warm) if !warm.pending) && request.served.is_empty();
-            if may_let_go || matches!(route, Route::Unreplace) {
-                plan.write(*planned, Step::Unreplace);
-            }
         }
         if let Verdict::Stalled(_, workloads) = &fit.verdict {
             let place = self.take_place(head);
@@ -184,16 +177,16 @@ impl<'a> Queue<'a> {
         let writes = request.waiting.iter().zip(routes).map(|(planned, route)| match route {
             Route::Open => (*planned, Step::Open),
             Route::Grow => (*planned, Step::Grow),
-            Route::Unreplace => (*planned, Step::Unreplace),
-            Route::Replace(warm) => (*planned, Step::Replace(Arc::clone(warm.entry))),
             Route::Claim(warm) => (*warm, Step::Claim(Arc::clone(planned.entry))),
         });
         let writes: Vec<_> = writes.collect();
-        if request.is_committed() || writes.iter().all(|(planned, step)| plan.may_write(*planned, step)) {
-            // A claim follows only a mark that is known to be there, or an old keeper could still open the marked node.
+        let may_go = request.waiting.iter().all(|asker| plan.is_free(*asker))
+            && writes.iter().all(|(planned, step)| plan.may_write(*planned, step));
+        if request.is_committed() || may_go {
             for ((planned, step), asker) in writes.into_iter().zip(&request.waiting) {
+                // A write that is still on its way to the asker could open it, and its place would be served twice.
                 if plan.is_free(*asker) {
-                    if matches!(step, Step::Open | Step::Replace(_)) {
+                    if asker.node.gated {
                         self.stock.renew(plan, *asker);
                     }
                     plan.write(planned, step);

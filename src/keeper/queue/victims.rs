@@ -48,7 +48,7 @@ impl<'a> Borrowers<'a> {
             if planned.node.is_charged() {
                 used.add(&planned.node.charge);
             }
-            if planned.tenure == Tenure::Leased && planned.node.replaced_by.is_none() {
+            if planned.tenure == Tenure::Leased {
                 requests.entry(request_of(*planned)).or_insert_with(Vec::new).push(*planned);
             }
         }

@@ -41,7 +41,7 @@ impl<'a> Request<'a> {
 
     /// Whether part of it has been let in, so that the rest goes before anything else.
     pub fn is_committed(&self) -> bool {
-        !self.served.is_empty() || self.waiting.iter().any(|planned| planned.node.replaced_by.is_some())
+        !self.served.is_empty()
     }
 
     /// Since when room is being reclaimed for it.
@@ -166,20 +166,24 @@ fn assemble<'a>(
     let mut served: Vec<_> = others.into_iter().filter(|planned| !planned.node.gated).collect();
     let by_index: HashMap<_, _> = served.iter().map(|planned| (index(planned), *planned)).collect();
 
-    gated.sort_by_key(|planned| {
-        (index(planned), planned.node.replaced_by.is_none(), planned.node.created, planned.node.uid.as_str())
-    });
+    gated.sort_by_key(|planned| (index(planned), planned.node.created, planned.node.uid.as_str()));
     let mut waiting: Vec<PlannedNode> = Vec::new();
     for planned in gated {
         let running = by_index.get(&index(&planned));
         // A hand-over counts even if the node has been released since.
-        let handed_over = released.iter().find(|warm| planned.node.replaced_by.as_ref() == Some(&warm.node.uid));
+        let handed_over = released.iter().find(|warm| warm.node.serves_in_place_of(planned.node));
         let sent_before = waiting.last().filter(|last| index(last) == index(&planned));
         let server = [running, handed_over, sent_before].into_iter().flatten().next().copied();
         match server {
             Some(server) if server.pending => {}
             Some(_) => plan.write(planned, Step::Delete(Why::Served)),
-            None => waiting.push(planned),
+            None => {
+                // The hand-over that it was marked for has not happened, and is ruled out by now.
+                if planned.node.replaced_by.is_some() {
+                    plan.write(planned, Step::Unreplace);
+                }
+                waiting.push(planned);
+            }
         }
     }
     // A node that is asked for again, after its request was served, takes its turn like any other.

@@ -46,10 +46,9 @@ fn a_pod_security_label_that_is_reset_and_a_deleted_role_come_back() {
     eventually("the label is back", || admin.get(&namespace).unwrap().label(POD_SECURITY_LABEL) == Some("privileged"));
 
     let id = alice.request("dind");
-    let role = format!("role nodepool-pod-{id}");
-    admin.kubectl(format!("delete {role}")).ok();
-    alice.kubectl(format!("annotate pod {id} {}-", keys::ACCESS)).ok();
-    eventually("the Role is back", || admin.get(&role).is_some());
+    admin.kubectl(format!("delete roles -l {}", keys::POOL_ROLE)).ok();
+    alice.request("dind");
+    eventually("her next node brings the Role back", || alice.may_enter(&id));
 }
 
 #[needs(containers)]

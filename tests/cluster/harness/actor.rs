@@ -89,4 +89,9 @@ impl Actor {
     pub fn node(&self, id: &str) -> Option<Value> {
         self.nodes().into_iter().find(|node| node["id"] == id)
     }
+
+    /// Whether RBAC lets them into the pod of this name, if there is one.
+    pub fn may_enter(&self, pod: &str) -> bool {
+        self.kubectl(format!("auth can-i create pods/{pod} --subresource=exec")).outcome().succeeded()
+    }
 }

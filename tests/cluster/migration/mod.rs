@@ -53,7 +53,7 @@ fn an_imported_config_serves_pods_and_a_namespace_to_an_ordinary_user() {
 
     let shared = alice.request("shared");
     assert_eq!(alice.node(&shared).unwrap()["namespace"], format!("nodepool-{site}-shared-ci"));
-    alice.nodepool("request shared --timeout 2s").fails(&format!("quota \"tenant-{site}\" has no room"));
+    alice.nodepool("request shared --no-queue").fails(&format!("quota \"tenant-{site}\" has no room"));
     alice.nodepool(format!("release {isolated} {scratch} {shared}")).ok();
 }
 

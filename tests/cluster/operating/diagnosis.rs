@@ -149,6 +149,10 @@ fn restored_nodes_and_missing_roles_are_found_and_their_mends_work() {
     let (alice, admin) = (pool.user("alice"), pool.cluster_admin());
     let ids = alice.request("small --count 3");
     let [restored, no_role, no_binding] = ids.lines().collect::<Vec<_>>()[..] else { panic!("{ids}") };
+    // The keeper mends a holder's Roles by itself, but not those of nodes that have guests.
+    for id in [no_role, no_binding] {
+        alice.nodepool(format!("hold {id} --reason look --for {}", pool.user("bob").name)).ok();
+    }
     await_stock(&pool, 1);
     let warm = admin.kubectl("get pods -l nodepool.dev/warm -o jsonpath={.items[0].metadata.name}").ok();
     unchecked(&lab, &pool)
@@ -160,8 +164,7 @@ fn restored_nodes_and_missing_roles_are_found_and_their_mends_work() {
     mend(&admin, &found, "nodes", &["restore", "for ever", restored, &warm]);
     mend(&admin, &found, "nodes", &["RoleBinding is missing", no_role, no_binding, "nodepool.dev/access-"]);
     for id in [no_role, no_binding] {
-        let question = format!("auth can-i create pods/{id} --subresource=exec");
-        eventually("the holder may enter again", || alice.kubectl(&question).outcome().succeeded());
+        eventually("the guest may enter again", || pool.user("bob").may_enter(id));
     }
     assert_well(&examine(&pool), &["nodes"]);
 }

@@ -15,7 +15,7 @@ pub fn kill(pool: &TestPool, id: &str) {
 }
 
 #[test]
-fn a_lease_ends_its_node_with_its_role_and_spares_a_users_own_pod() {
+fn a_lease_ends_its_node_with_its_grant_and_spares_a_users_own_pod() {
     let lab = Lab::shared();
     let pool = lab.pool(json!({"lease": {"default": "2s"}, "labels": [pod_label("small")]}));
     let alice = pool.user("alice");
@@ -24,8 +24,23 @@ fn a_lease_ends_its_node_with_its_role_and_spares_a_users_own_pod() {
     let id = alice.request("small --no-wait");
     await_gone(&pool, &id);
     eventually("an event", || events(&alice, &id).contains("Released: its lease ended"));
-    eventually("the Role is gone", || pool.cluster_admin().get(format!("role nodepool-pod-{id}")).is_none());
+    eventually("its name is open to her no more", || !alice.may_enter(&id));
+    assert!(alice.may_enter("own"));
     assert_eq!(node(&pool, "own").unwrap().state(), State::InUse);
+}
+
+#[test]
+fn the_ordinary_course_costs_no_role_event_or_heartbeat_of_a_nodes_own() {
+    let lab = Lab::shared();
+    let pool = lab.pool_beside(&[], json!({"labels": [pod_label("small")]}));
+    let (alice, admin) = (pool.user("alice"), pool.cluster_admin());
+    // The first to be ready tells that the label works.
+    let [first, second] = [(); 2].map(|()| alice.request("small"));
+    eventually("an event", || events(&alice, &first).contains("Ready: "));
+    let ours = admin.kubectl("get events --field-selector source=nodepool -o json").items();
+    assert_eq!((ours.len(), admin.kubectl("get roles -o json").items().len()), (1, 1), "{ours:?}");
+    assert!(alice.may_enter(&first) && alice.may_enter(&second) && !pool.user("bob").may_enter(&second));
+    assert_eq!(node(&pool, &second).unwrap().heartbeat, None);
 }
 
 #[test]
@@ -35,7 +50,7 @@ fn a_dead_node_shows_why_frees_its_room_and_is_reaped() {
     let alice = pool.user("alice");
     let id = alice.request("small");
     kill(&pool, &id);
-    eventually("an event", || events(&alice, &id).contains("Failed: "));
+    eventually("its story", || ["Admitted: ", "Ready: ", "Failed: "].iter().all(|it| events(&alice, &id).contains(it)));
     assert_eq!(alice.node(&id).unwrap()["state"], "failed");
     alice.request("small");
     let dead = node(&pool, &id).unwrap();

@@ -1,6 +1,6 @@
 //! CI runners that make their own pods.
 
-use nodepool::json::Json;
+use nodepool::{json::Json, keys};
 use serde_json::{Value, json};
 
 use crate::harness::{Actor, IMAGE, Lab, eventually, pod_label, unique};
@@ -32,6 +32,7 @@ fn a_user_enters_the_pods_that_they_made_and_no_later_pod_of_those_names() {
     let (alice, bob, admin) = (pool.user("alice"), pool.user("bob"), pool.cluster_admin());
     let mut leased = pod("leased");
     leased["metadata"]["labels"] = json!({"nodepool.dev/label": "small"});
+    leased["metadata"]["annotations"] = json!({"nodepool.dev/credentials": "true"});
     for pod in [pod("kept"), pod("plain"), leased] {
         start(&alice, &pod);
     }
@@ -49,7 +50,7 @@ fn a_user_enters_the_pods_that_they_made_and_no_later_pod_of_those_names() {
         }
         assert_shut(&bob, name);
     }
-    assert_eq!(admin.kubectl("get roles -o json").items().len(), 2, "one for the node, and one for both others");
+    assert_eq!(admin.kubectl("get roles -o json").items().len(), 2, "one for the node's account, and one of hers");
 
     // Orphaned, the node's Role stays, as it does for as long as the garbage collector is behind.
     admin.kubectl("delete pod plain leased --cascade=orphan").ok();
@@ -65,6 +66,26 @@ fn a_user_enters_the_pods_that_they_made_and_no_later_pod_of_those_names() {
         admin.kubectl("get roles,rolebindings -l nodepool.dev/pool-role -o json").items().is_empty()
     });
     admin.kubectl("delete pods --all --wait=false").ok();
+}
+
+#[test]
+fn where_no_limit_applies_a_pod_with_no_chosen_name_passes_no_gate_and_is_its_creators() {
+    let lab = Lab::shared();
+    let pool = lab.pool(json!({}));
+    let (alice, mut unnamed) = (pool.user("alice"), pod(""));
+    unnamed["metadata"] = json!({"generateName": "job-"});
+    let stored = alice.create(&unnamed).json();
+    let name = stored["metadata"]["name"].text();
+    assert!(stored["spec"]["schedulingGates"].is_blank() && stored.label(keys::NODE_ID) == Some(name), "{stored}");
+    eventually("she may enter it", || alice.may_enter(name));
+    assert_shut(&pool.user("bob"), name);
+
+    pool.edit(&json!({"limits": {"nodes": 5}}));
+    eventually("a limit brings the gate back", || {
+        let gates = alice.kubectl("create --dry-run=server -o jsonpath={.spec.schedulingGates} -f -");
+        gates.stdin(unnamed.to_string()).outcome().stdout.contains(keys::GATE)
+    });
+    alice.kubectl("delete pods --all --wait=false").ok();
 }
 
 #[test]

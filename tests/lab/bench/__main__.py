@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 
-from bench import creates, handovers, jobs, memory, nodes, reviews, scale
+from bench import creates, crowds, handovers, jobs, memory, nodes, reviews, scale
 from drive import admin
 
 # With the mode of the lab that each needs.
@@ -15,6 +15,7 @@ PARTS = {
     "reviews": (reviews.report, "light"),
     "creates": (creates.report, "light"),
     "handovers": (handovers.report, "light"),
+    "crowds": (crowds.report, "light"),
     "memory": (memory.report, "light"),
     "scale": (scale.report, "light"),
 }

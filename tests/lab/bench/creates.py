@@ -1,12 +1,12 @@
 """Creating a pod through the API server, in one namespace for each way to admit it."""
 
 import statistics
-import time
 from collections import defaultdict
 from dataclasses import dataclass
 
 from bench import load
 from bench.account import SUBJECT, Account
+from bench.meters import api_server_cpu_seconds, await_quiet
 from bench.reviews import DEFAULTS
 from bench.servers import Server, Servers
 from bench.table import heading, line, shown
@@ -23,7 +23,8 @@ POD: Json = {
 TITLES = {
     "nothing": "Webhooks that do nothing",
     "constant": "The same, returning our patch",
-    "ours": "nodepool",
+    "unlimited": "nodepool, where no limit applies",
+    "ours": "nodepool, under a limit",
     "opa": "OPA, in one call",
     "built-in": "LimitRange and ResourceQuota",
 }
@@ -50,14 +51,15 @@ def register(api: Client, servers: Servers, namespace: str, kind: str, server: S
 def set_up(api: Client, account: Account, servers: Servers) -> dict[str, int | None]:
     """The namespaces, each with the process of its webhook."""
     apply(ours("Pool", "ours", {"users": [SUBJECT], "limits": {"nodes": ROOM}, "defaults": DEFAULTS}))
-    await_pools("ours")
-    found: dict[str, int | None] = {"ours": pid_of("webhook"), "built-in": None}
+    apply(ours("Pool", "unlimited", {"users": [SUBJECT], "defaults": DEFAULTS}))
+    await_pools("ours", "unlimited")
+    found: dict[str, int | None] = {"unlimited": pid_of("webhook"), "ours": pid_of("webhook"), "built-in": None}
 
-    request = {"uid": "1", "operation": "CREATE", "resource": {"resource": "pods"}, "namespace": "ours", "object": POD}
+    request = {"uid": "1", "operation": "CREATE", "resource": {"resource": "pods"}, "object": POD}
     groups = ["system:serviceaccounts", "system:serviceaccounts:default", "system:authenticated"]
     user = {"username": "system:serviceaccount:default:bench", "groups": groups}
     with Servers() as briefly:
-        patch = briefly.patch(briefly.replica(), {"request": {**request, "userInfo": user}})
+        patch = briefly.patch(briefly.replica(), {"request": {**request, "namespace": "ours", "userInfo": user}})
     nothing = servers.constant()
     for namespace, server in (("nothing", nothing), ("constant", servers.constant(patch)), ("opa", servers.opa())):
         if server:
@@ -76,20 +78,11 @@ def set_up(api: Client, account: Account, servers: Servers) -> dict[str, int | N
     return found
 
 
-def await_quiet() -> None:
-    def is_quiet() -> bool:
-        before = cpu_seconds(pid_of("apiserver"))
-        time.sleep(0.4)
-        return cpu_seconds(pid_of("apiserver")) - before < 0.05
-
-    until("the API server to be idle", is_quiet, every=0)
-
-
 def sample(account: Account, namespace: str, webhook: int | None, clients: int, stored: bool) -> Sample:
     """The CPU includes what follows a create, such as the opening of its gate."""
 
     def cpu() -> tuple[float, float]:
-        return cpu_seconds(pid_of("apiserver")), cpu_seconds(webhook) if webhook else 0
+        return api_server_cpu_seconds(), cpu_seconds(webhook) if webhook else 0
 
     pods, before = f"/api/v1/namespaces/{namespace}/pods", cpu()
     done = load.post(f"{account.server}{pods}{'' if stored else '?dryRun=All'}", POD, clients, SECONDS, account.token)
@@ -107,7 +100,7 @@ def report(api: Client, samples: int) -> None:
         webhooks = set_up(api, account, servers)
         for namespace in webhooks:
             sample(account, namespace, None, 8, stored=False)
-        for stored, clients in ((False, 1), (False, 200), (True, 1), (True, 200)):
+        for stored, clients in ((False, 1), (True, 1), (True, 200)):
             taken = defaultdict(list)
             for _ in range(max(samples // 10, 1)):
                 for namespace, webhook in webhooks.items():

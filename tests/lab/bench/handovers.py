@@ -1,4 +1,4 @@
-"""Warm hand-overs a second, beside the same writes in a namespace with no pool."""
+"""Warm hand-overs a second, beside the same writes to pods in a namespace with no pool."""
 
 import os
 import statistics
@@ -6,8 +6,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from bench import meters
-from bench.account import RBAC, SUBJECT, Account, ask, binding
-from bench.creates import await_quiet
+from bench.account import SUBJECT, Account, ask
+from bench.meters import await_quiet
 from bench.table import Table
 from drive import IMAGE, apply, await_pools, ours, until
 from standins.api import Client, Json
@@ -46,25 +46,19 @@ def by_hand(user: Account, keeper: Account, namespace: str, model: Json) -> floa
     """By two accounts with the roles of ours. The time that this process takes from the machine is not counted."""
     user.namespace(namespace, "nodepool-user")
     keeper.namespace(namespace, "nodepool-keeper")
-    api, pods, rbac = keeper.api, f"/api/v1/namespaces/{namespace}/pods", f"/apis/{RBAC}/v1/namespaces/{namespace}"
+    api, pods = keeper.api, f"/api/v1/namespaces/{namespace}/pods"
     marks = {key: model["metadata"][key] for key in ("labels", "annotations")}
     gated = {**model["spec"], "nodeName": None, "schedulingGates": [{"name": "example.com/gate"}]}
 
     def stock(number: int) -> None:
         api.create(pods, {"metadata": {"name": f"warm-{number}"}, "spec": model["spec"]})
-        rule = {"apiGroups": [""], "resources": ["pods/exec"], "resourceNames": [f"warm-{number}"], "verbs": ["create"]}
-        api.create(f"{rbac}/roles", {"metadata": {"name": f"warm-{number}"}, "rules": [rule]})
 
     def hand_over(number: int) -> None:
         asker, warm = f"ask-{number}", f"warm-{number}"
         uid = user.api.create(pods, {"metadata": {"name": asker, **marks}, "spec": gated})["metadata"]["uid"]
-        api.patch(f"{pods}/{asker}", {"metadata": {"annotations": {"replaced-by": warm}}}, ANNOTATE)
         api.patch(f"{pods}/{warm}", {"metadata": marks}, ANNOTATE)
-        api.create(f"{rbac}/rolebindings", binding(namespace, warm, "Role", warm))
         api.patch(f"{pods}/{warm}", {"metadata": {"annotations": {"access": asker}}}, ANNOTATE)
         api.delete(f"{pods}/{asker}", uid)
-        about = {"kind": "Pod", "namespace": namespace, "name": warm}
-        api.create(f"/api/v1/namespaces/{namespace}/events", {"metadata": {"name": warm}, "involvedObject": about})
 
     with ThreadPoolExecutor(CLIENTS) as threads:
         list(threads.map(stock, range(NODES)))
@@ -80,5 +74,5 @@ def report(api: Client, samples: int) -> None:
         rates.append(through_keeper(api, account, f"warm-{turn}"))
         model = api.get(f"/api/v1/namespaces/warm-{turn}/pods?limit=1")["items"][0]
         floors.append(by_hand(account, keeper, f"by-hand-{turn}", model))
-    floor = {"the same writes": statistics.median(floors)}
+    floor = {"the same writes to pods": statistics.median(floors)}
     Table("Work").row("Warm hand-overs a second", "", statistics.median(rates), floor)

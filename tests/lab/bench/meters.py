@@ -2,11 +2,13 @@
 
 import os
 import re
+import time
 import urllib.request
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
-from drive import call, pid_of
+from drive import call, cpu_seconds, pid_of, until
 
 WRITE = re.compile(r'apiserver_request_total\{.*,resource="(\w+)".*verb="(POST|PUT|PATCH|APPLY|DELETE)".* (\S+)')
 
@@ -44,6 +46,28 @@ def writes() -> Counter[str]:
     return found
 
 
+def api_server_cpu_seconds() -> float:
+    return cpu_seconds(pid_of("apiserver"))
+
+
 def machine_cpu_seconds() -> float:
     user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
     return (user + nice + system) / os.sysconf("SC_CLK_TCK")
+
+
+def _await_rest(what: str, meter: Callable[[], float], window: float, most: float) -> None:
+    def is_at_rest() -> bool:
+        before = meter()
+        time.sleep(window)
+        return meter() - before < most
+
+    until(f"{what} to be idle", is_at_rest, 600, every=0)
+
+
+def await_quiet() -> None:
+    _await_rest("the API server", api_server_cpu_seconds, 0.4, 0.05)
+
+
+def await_idle() -> None:
+    """The kubelet goes on tearing pods down after they have left the API."""
+    _await_rest("the machine", machine_cpu_seconds, 2, 0.8)

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from bench import nodepool_peer
-from bench.meters import machine_cpu_seconds
+from bench import meters, nodepool_peer
+from bench.meters import await_idle
 from bench.table import Table
 from drive import IMAGE, REPLICAS, apply, await_pools, call, container_of, memory_mib, ours, task, until
 from standins.api import Client, Json, dig
@@ -54,12 +54,11 @@ class Bare:
     def __init__(self, api: Client) -> None:
         self._api, self._numbers = api, itertools.count()
 
-    def start(self, count: int = 1, token: bool = True) -> None:
+    def start(self, count: int = 1) -> None:
         version = self._api.get(f"{BARE}?limit=1")["metadata"]["resourceVersion"]
         waiting = {f"bare-{next(self._numbers)}" for _ in range(count)}
         container = {"name": "bare", "image": IMAGE, "command": ["/bin/sh", "-c", IDLE]}
-        spec = {"containers": [container], "automountServiceAccountToken": token}
-        pods = [{"metadata": {"name": name}, "spec": spec} for name in waiting]
+        pods = [{"metadata": {"name": name}, "spec": {"containers": [container]}} for name in waiting]
         if count == 1:
             self._api.create(BARE, pods[0])
         else:
@@ -80,20 +79,20 @@ def stocked() -> None:
     until("a warm node", lambda: plugin("list", "--state", "ready", "-o", "name"))
 
 
-def await_idle() -> None:
-    """The kubelet goes on tearing pods down after they have left the API."""
-
-    def is_idle() -> bool:
-        before = machine_cpu_seconds()
-        time.sleep(2)
-        return machine_cpu_seconds() - before < 0.8
-
-    until("the machine to be idle", is_idle, every=0)
-
-
 def burst() -> None:
     with ThreadPoolExecutor(BURST) as threads:
         list(threads.map(lambda _: plugin("request", "cold"), range(BURST)))
+
+
+def runs(count: int) -> Iterator[tuple[str, list[float]]]:
+    """A whole job on a warm node, in turn with entering a pod that is running already."""
+    running = plugin("request", "cold", "-o", "name")
+    enter = partial(call, "kubectl", "exec", "--namespace", "bench", *USER, running, "--", "true")
+    job = partial(call, "kubectl-nodepool", "run", "warm", *USER, "--", "true")
+    for _ in range(count):
+        for name, work in (("run", job), ("kubectl exec", enter)):
+            yield name, sample(1, work, stocked)
+            until("the job's pod to go", lambda: not plugin("list", "--state", "deleting", "-o", "name"))
 
 
 def one_round(bare: Bare) -> Iterator[tuple[str, list[float]]]:
@@ -104,18 +103,25 @@ def one_round(bare: Bare) -> Iterator[tuple[str, list[float]]]:
         bare.clear()
         await_idle()
 
-    yield "bare", sample(ROUND, bare.start)
+    def counted(work: str, nodes: int, measure: Callable[[], list[float]]) -> Iterator[tuple[str, list[float]]]:
+        """With the writes for each node, until all is quiet again."""
+        before = meters.writes()
+        yield work, measure()
+        await_idle()
+        yield f"{work} writes", [(meters.writes() - before).total() / nodes]
+
+    yield from counted("bare", ROUND, lambda: sample(ROUND, bare.start))
     clear()
-    yield "tokenless", sample(ROUND, partial(bare.start, token=False))
-    clear()
-    yield "cold", sample(ROUND, partial(plugin, "request", "cold"))
+    yield from counted("cold", ROUND, lambda: sample(ROUND, partial(plugin, "request", "cold")))
     held = plugin("list", "--state", "in-use", "-o", "name").split()
     yield "release", sample(ROUND, lambda: plugin("release", held.pop(), "--wait"))
+    yield from runs(ROUND)
     for label in ("warm", "isolated", "scratch"):
         yield label, sample(ROUND, partial(plugin, "request", label), stocked)
         clear()
-    yield "bare burst", sample(1, partial(bare.start, BURST))
-    yield "burst", sample(1, burst, clear)
+    yield from counted("bare burst", BURST, lambda: sample(1, partial(bare.start, BURST)))
+    clear()
+    yield from counted("burst", BURST, lambda: sample(1, burst))
     plugin("request", "cold")
     get = partial(call, "kubectl", "get", "pods", "--namespace", "bench", *USER)
     for _ in range(ROUND):
@@ -140,16 +146,21 @@ def measure(api: Client, samples: int) -> dict[str, float]:
 
 
 def report(api: Client, samples: int) -> None:
-    took, peer = measure(api, samples), nodepool_peer.measure(samples)
+    took, peer = measure(api, samples), nodepool_peer.measure(min(samples, ROUND))
     table = Table("Work")
     for work, key, floor in [
+        ("`run WARM -- true`", "run", {"`kubectl exec`": took["kubectl exec"]}),
         ("A warm pod", "warm", {}),
-        ("A cold pod", "cold", {"a bare pod": took["bare"], "with no token mounted": took["tokenless"]}),
+        ("A cold pod", "cold", {"a bare pod": took["bare"]}),
         ("A cold pod in its own namespace", "isolated", {"a bare pod": took["bare"]}),
         ("An empty namespace", "scratch", {}),
         (f"{BURST} cold pods at once", "burst", {"bare pods": took["bare burst"]}),
         ("Release, until the pod is gone", "release", {}),
         ("`list`, 32 nodes", "list", {"`kubectl get pods`": took["kubectl get"]}),
     ]:
-        table.row(work, " s", took[key], {**floor, "Nodepool": peer.get(key)})
+        table.row(work, " s", took[key], floor if key == "run" else {**floor, "Nodepool": peer.get(key)})
+    for how, key, bare in ((f"{BURST} at once", "burst", "bare burst"), ("one at a time", "cold", "bare")):
+        table.row(
+            f"Writes for a cold pod beyond a bare one's, {how}", "", took[f"{key} writes"] - took[f"{bare} writes"], {}
+        )
     table.row("Memory of an idle replica", " MiB", took["idle"], {"Nodepool with ZooKeeper": peer.get("idle")})

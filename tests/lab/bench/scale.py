@@ -6,7 +6,8 @@ from pathlib import Path
 
 from bench import load, meters
 from bench.account import SUBJECT, Account, ask
-from bench.creates import POD, await_quiet
+from bench.creates import POD
+from bench.meters import await_quiet
 from bench.table import heading, line, shown
 from drive import IMAGE, apply, await_pools, memory_mib, ours, pid_of, until
 from standins.api import Client

@@ -52,7 +52,6 @@ def plant_fault() -> None:
 
 def leftovers(api: Client) -> list[str]:
     rbac, nodes = "/apis/rbac.authorization.k8s.io/v1", "labelSelector=nodepool.dev/leased,!nodepool.dev/warm"
-    warm = {pod["metadata"]["name"] for pod in api.get("/api/v1/pods?labelSelector=nodepool.dev/warm")["items"]}
     paths = [
         f"/api/v1/pods?{nodes}",
         f"/apis/nodepool.dev/v1alpha1/nodesandboxes?{nodes}",
@@ -60,8 +59,9 @@ def leftovers(api: Client) -> list[str]:
         f"{rbac}/roles?labelSelector=nodepool.dev/node",
         f"{rbac}/rolebindings?labelSelector=nodepool.dev/node",
     ]
-    found = [item["metadata"] for path in paths for item in api.get(path)["items"]]
-    return [f"{it['name']} is left over" for it in found if it["labels"].get("nodepool.dev/node") not in warm]
+    found = [item for path in paths for item in api.get(path)["items"]]
+    found += [role for role in api.get(f"{rbac}/roles?labelSelector=nodepool.dev/pool-role")["items"] if role["rules"]]
+    return [f"{item['metadata']['name']} is left over" for item in found]
 
 
 def main() -> int:

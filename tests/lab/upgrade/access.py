@@ -8,6 +8,14 @@ from upgrade.nodes import Node
 from upgrade.users import GUEST, HOLDER, OTHER_HOLDER, STRANGER, User, attempt
 
 MARK = "/tmp/mark"
+# What it takes to enter each kind, in RBAC's words.
+RIGHTS = {
+    "pod": 'get resource "pods/exec"',
+    "isolated": 'get resource "pods/exec"',
+    "namespace": 'create resource "serviceaccounts/token"',
+    "vm": 'get resource "secrets"',
+    "cluster": 'get resource "secrets"',
+}
 
 
 def kubectl(kubeconfig: Path, *arguments: str) -> Finished:
@@ -48,9 +56,9 @@ def check_enters(node: Node, user: User) -> None:
 
 def check_kept_out(node: Node, user: User) -> None:
     way_in = ["kubeconfig", node.id] if node.kind == "namespace" else ["exec", node.id, "--", "true"]
-    done = user.attempt(*way_in)
-    print("DENIAL", node.kind, node.state, user.name, done.returncode, done.stderr.strip())
-    expect_denied(f"{user.name} in {node.id}", done)
+    # Without a hold for them, the guest can't even see the node.
+    reason = "you have no access to pool" if user.name == GUEST else f'User "{user.name}" cannot {RIGHTS[node.kind]}'
+    expect_denied(f"{user.name} in {node.id}", user.attempt(*way_in), reason)
 
 
 def check_doors(node: Node, plugin: Path) -> None:

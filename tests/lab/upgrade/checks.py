@@ -12,6 +12,8 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Finished = subprocess.CompletedProcess[str]
+# The plugin's exit code.
+DENIED = 123
 
 
 def expect(holds: object, fault: str) -> None:
@@ -23,10 +25,9 @@ def expect_equal(what: str, found: object, wanted: object) -> None:
     expect(found == wanted, f"{what}: {found!r} instead of {wanted!r}")
 
 
-def expect_denied(what: str, done: Finished, *reason: str) -> None:
-    """The command failed, and gave every part of the reason."""
-    expect(done.returncode, f"{what} was allowed")
-    expect(all(part in done.stderr for part in reason), f"{what} failed with {done.stderr!r}, not for {reason}")
+def expect_denied(what: str, done: Finished, reason: str) -> None:
+    is_denied = done.returncode == DENIED and reason in done.stderr
+    expect(is_denied, f"{what} was not denied for {reason!r}: exit {done.returncode}, {done.stderr.strip()}")
 
 
 def for_each(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -28,6 +28,12 @@ def load_released(folder: Path) -> Release:
     return Release(folder / "kubectl-nodepool", folder / "manifests", "localhost/nodepool-webhook:released")
 
 
+def let_released_start_guests() -> None:
+    """The policy of 0.1.0 exceeds CEL's cost limit for an account with `update` and no `patch`, as virt-handler is."""
+    verb = {"op": "add", "path": "/rules/0/verbs/-", "value": "patch"}
+    call("kubectl", "patch", "clusterrole", "kubevirt-handler", "--type", "json", "--patch", json.dumps([verb]))
+
+
 def current() -> Release:
     chart = Path(__file__).resolve().parents[3] / "manifests"
     return Release(lab_dir() / "bin/kubectl-nodepool", chart, os.environ["NODEPOOL_LAB_IMAGE"])

@@ -12,7 +12,7 @@ from upgrade.checks import Steps, expect_equal, for_each
 from upgrade.fill import OWN_POD, Filler
 from upgrade.job import Job
 from upgrade.nodes import PODS, Node, in_state, within
-from upgrade.releases import WAYS, Release, await_in_charge
+from upgrade.releases import WAYS, Release, await_in_charge, let_released_start_guests
 from upgrade.users import HOLDER, User
 
 # Two cores carry few running clusters, so the ways share out the states that need one.
@@ -39,6 +39,7 @@ class Scenario:
 
     def fill(self) -> None:
         with self.steps.must("the old release installs"):
+            let_released_start_guests()
             WAYS[self.way](self.old)
             await_in_charge(self.api, self.old)
         with self.steps.must("it fills with nodes and a job"):

@@ -3,6 +3,7 @@
 mod access;
 mod authors;
 pub mod desk;
+mod gates;
 mod injection;
 mod joining;
 mod limit_range;
@@ -21,5 +22,6 @@ mod runners;
 mod stamps;
 mod tenants;
 mod updates;
+mod user_roles;
 pub mod vms;
 mod workspace;

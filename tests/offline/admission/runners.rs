@@ -1,18 +1,10 @@
 //! CI runners that make their own pods.
 
-use std::collections::BTreeMap;
-
-use nodepool::{
-    api::Pool,
-    catalog::validate_pool,
-    json::Json,
-    kinds::Kind,
-    provision::pool_roles::{self, MAX_PODS},
-};
+use nodepool::{api::Pool, catalog::validate_pool, json::Json};
 use serde_json::{Value, json};
 
 use super::{
-    desk::{Desk, IMAGE, REPLICASETS, bare, controlled, cpu, labelled, opened, pod},
+    desk::{Desk, IMAGE, bare, cpu, labelled, pod},
     pods::{hardened, with},
 };
 
@@ -144,58 +136,4 @@ fn a_bad_runner_is_refused_with_its_cause() {
         let errors = validate_pool(&Pool::read(&pool).unwrap()).errors;
         assert!(errors.len() == 1 && errors[0].message.contains(cause), "{spec}: {errors:?}");
     }
-}
-
-fn submit(desk: &mut Desk, sender: &str, pod: Value) {
-    let stored = desk.create(sender, pod).allowed();
-    desk.store(&opened(stored));
-}
-
-/// The pods that each user's own Role opens.
-fn opened_to(desk: &Desk) -> BTreeMap<String, Vec<String>> {
-    let roles = pool_roles::wanted(desk.index.snapshot(), &desk.index.catalog().pool("ci").unwrap().pool);
-    roles
-        .into_values()
-        .map(|mut role| (role.subjects.remove(0).name, role.rules.remove(0).resource_names.unwrap()))
-        .collect()
-}
-
-#[test]
-fn each_user_has_one_role_for_the_unleased_pods_that_they_made() {
-    let spec = json!({"users": [user("alice"), user("bob"), user("root")], "admins": [user("root")]});
-    let mut desk = Desk::new(spec.clone());
-    desk.index.set_kubevirt(true);
-    for (sender, pod) in [
-        ("alice", pod("a1")),
-        ("alice", controlled(labelled(pod("a2"), "small"))),
-        ("alice", labelled(pod("leased"), "small")),
-        ("alice", pod("importer-disk")),
-        ("bob", pod("b1")),
-        ("root", pod("admins")),
-        ("stranger", pod("strangers")),
-        (REPLICASETS, controlled(pod("web"))),
-    ] {
-        submit(&mut desk, sender, pod);
-    }
-    assert_eq!(json!(opened_to(&desk)), json!({"alice": ["a1", "a2"], "bob": ["b1"]}));
-
-    // A Role with no names would open every pod.
-    desk.index.remove(Kind::Pod, "ci", "b1");
-    submit(&mut desk, "alice", pod("b1"));
-    assert_eq!(json!(opened_to(&desk)), json!({"alice": ["a1", "a2", "b1"]}));
-
-    desk.set_policy(with(spec, "/enforcement", "Warn"));
-    assert_eq!(json!(opened_to(&desk)), json!({}), "a later pod would pass no gate");
-}
-
-#[test]
-fn of_too_many_pods_a_role_keeps_those_that_run() {
-    let mut desk = Desk::new(json!({"users": developers()}));
-    let finished = with(opened(desk.create("alice", pod("done")).allowed()), "/status/phase", "Succeeded");
-    for number in 0..MAX_PODS {
-        desk.store(&with(finished.clone(), "/metadata/name", format!("done-{number}")));
-    }
-    submit(&mut desk, "alice", pod("running"));
-    let names = &opened_to(&desk)["alice"];
-    assert!(names.len() == MAX_PODS && names.contains(&"running".to_owned()));
 }

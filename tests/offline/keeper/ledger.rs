@@ -117,8 +117,6 @@ fn holder_after_a_stale_claim(lapse: Option<Lapse>) -> String {
     bench.keeper = Keeper::elect(&bench.cluster, "paused", lapse);
     bench.settle();
     bench.send("anns", &["small"]);
-    let mark = bench.plan_afresh();
-    bench.land(mark);
     let mut claim = bench.plan_afresh().into_iter().find(|flight| flight.describe().starts_with("Claim")).unwrap();
     bench.replace_keeper();
     bench.cluster.delete("anns-0");

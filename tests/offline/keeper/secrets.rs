@@ -62,10 +62,8 @@ fn only_idle_nodes_that_have_secrets_are_looked_at_once_a_minute() {
 fn a_node_that_is_found_outdated_at_its_hand_over_is_replaced_and_the_request_served() {
     let (mut bench, id) = with_copy();
     bench.send("job", &["scratch"]);
-    let marking = bench.plan_afresh();
-    assert_eq!(only(&names(&marking), "Replace"), ["Replace job-0"]);
-    bench.land(marking);
     let claiming = bench.plan_afresh();
+    assert_eq!(only(&names(&claiming), "Claim"), [format!("Claim {id}")]);
     bench.cluster.annotate(&id, keys::SECRETS, SECRETS_CHANGED);
     bench.land(claiming);
     assert_eq!(only(&bench.settle(), "WarmOutdated"), [format!("WarmOutdated {id}")]);

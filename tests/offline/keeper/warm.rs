@@ -22,12 +22,12 @@ fn the_stock_is_filled_within_the_limit_and_trimmed() {
 }
 
 #[test]
-fn a_hand_over_marks_claims_and_deletes_then_refills() {
+fn a_hand_over_claims_and_deletes_then_refills() {
     let mut bench = stocked(1, 5);
     let warm = bench.warm().remove(0);
     let done = bench.request("job", &["small"]);
     let at = |action: &str| done.iter().position(|done| done == action).unwrap();
-    assert!(at("Replace job-0") < at(&format!("Claim {warm}")) && at(&format!("Claim {warm}")) < at("Served job-0"));
+    assert!(at(&format!("Claim {warm}")) == 0 && at("Served job-0") > 0);
     assert!(at(&format!("Furnish {warm}")) < done.iter().position(|done| done.starts_with("Stock")).unwrap());
     assert_eq!((bench.node(&warm).holder(), bench.states(&["job"])), (Some("ann"), "in-use".into()));
     assert_eq!(bench.warm().len(), 1);
@@ -96,6 +96,55 @@ fn a_node_released_right_after_its_hand_over_is_not_started_again() {
     bench.cluster.delete(&warm);
     bench.fault = None;
     assert_eq!(only(&bench.wait(1), "Served"), ["Served job-0"]);
+}
+
+#[test]
+fn a_request_that_is_sent_again_while_its_last_node_goes_gets_another() {
+    let mut bench = stocked(1, 5);
+    let warm = bench.warm().remove(0);
+    bench.kubelet = false;
+    bench.request("job", &["small"]);
+    bench.cluster.delete(&warm);
+    bench.cluster.ask("ci", "small", "ann", "again", &Ask { request_id: "job".into(), size: 1, ..Ask::default() });
+    bench.settle();
+    assert_eq!(bench.states(&["job"]).split(' ').filter(|state| *state == "building").count(), 1);
+}
+
+#[test]
+fn a_hand_over_that_0_1_0_began_is_finished_or_begun_anew() {
+    for warm_node_lives in [true, false] {
+        let mut bench = stocked(1, 5);
+        let warm = bench.warm().remove(0);
+        bench.send("job", &["small"]);
+        bench.cluster.annotate("job-0", keys::REPLACED_BY, bench.node(&warm).uid.clone());
+        if !warm_node_lives {
+            bench.cluster.kill(&warm);
+        }
+        bench.replace_keeper();
+        bench.settle();
+        assert_eq!((bench.states(&["job"]), bench.has("job-0")), ("in-use".into(), !warm_node_lives));
+        assert!(bench.cluster.nodes().all(|node| node.replaced_by.is_none()));
+    }
+}
+
+#[test]
+fn only_a_lone_request_that_is_served_at_once_loses_its_heartbeat_to_the_keeper() {
+    for (sender, labels, waits, stays) in [
+        ("request", &["small"][..], 0, false),
+        ("request", &["big"], 0, false),
+        ("request", &["small"], 10, true),
+        ("request", &["big"], 10, true),
+        ("request", &["small", "big"], 0, true),
+        ("run", &["small"], 0, true),
+        ("run", &["big"], 0, true),
+    ] {
+        let mut bench = stocked(1, 5);
+        let heartbeat = Some(format!("{} {sender}-x7k2p9qd 4s", bench.cluster.now));
+        bench.send_as("ci", "ann", "job", labels, &Ask { heartbeat, ..Ask::default() });
+        bench.wait(waits);
+        assert!(bench.states(&["job"]).starts_with("in-use"));
+        assert_eq!(bench.cluster.nodes().any(|node| node.heartbeat.is_some()), stays, "{sender} {labels:?} {waits}");
+    }
 }
 
 #[test]

@@ -32,8 +32,8 @@ fn a_warm_node_counts_from_its_hand_over_and_idle_stock_leaves_nothing_to_write(
     assert!(replica.meter.history().add_to(&mut day, replica.index.snapshot(), at(200)).is_empty());
 
     replica.see(200, &request);
-    replica.see(203, &annotated(&request, &json!({keys::REPLACED_BY: "warm-uid"})));
-    replica.see(203, &annotated(&let_in(&asked("warm", "bob", 0), 203), &json!({keys::ASKED_AT: at(200)})));
+    let claim = json!({keys::ASKED_AT: at(200), keys::REPLACES: request["metadata"]["uid"]});
+    replica.see(203, &annotated(&let_in(&asked("warm", "bob", 0), 203), &claim));
     replica.lose(203, "request");
     replica.lose(263, "warm");
     let totals = sum(&replica.between(0, 500));

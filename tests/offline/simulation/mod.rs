@@ -7,6 +7,7 @@
 mod checks;
 pub mod cluster;
 pub mod executor;
+pub mod grants;
 mod history;
 pub mod load;
 mod people;

@@ -11,11 +11,11 @@ use nodepool::provision::{
     access::{self, Grant},
     ask,
 };
-use nodepool::raw::{Json, keys};
+use nodepool::raw::{Json, Meta, keys};
 use serde_json::{Value, json};
 use tokio::{sync::Semaphore, time::sleep};
 
-use super::{PoolRoles, kinds, secrets};
+use super::{SoundLabels, UserRoles, kinds, secrets};
 use crate::api::{Api, Error, Result, Tolerate};
 use crate::replica::Replica;
 
@@ -32,7 +32,8 @@ pub struct Executor {
     pub catalog: Arc<Catalog>,
     pub epoch: String,
     pub replica: Arc<Replica>,
-    pub roles: Arc<PoolRoles>,
+    pub roles: Arc<UserRoles>,
+    pub sound: SoundLabels,
 }
 
 impl Executor {
@@ -87,7 +88,10 @@ impl Executor {
             let patch = keeper::patch(&self.catalog, node, step, &self.epoch, Timestamp::now());
             let mut patch = patch.ok_or_else(|| Error::NotYet("its pool or its label has gone".into()))?;
             if let (Step::Open, Some(policy)) = (step, self.catalog.pool_in(&node.namespace)) {
-                self.roles.before_opening(&policy.pool, node).await?;
+                let is_open = self.roles.before_opening(&policy.pool, node).await?;
+                if access::is_self_contained(node) && (is_open || node.tenure == Tenure::Warm) {
+                    patch["metadata"]["annotations"][keys::ACCESS] = node.wanted_access().into();
+                }
             }
             match step {
                 Step::Open if is_ours => {
@@ -123,17 +127,26 @@ impl Executor {
             return Ok(());
         }
         let label = self.offer(node).ok().map(|(_, offer)| &offer.label);
-        let grants = access::grants_under(label, node).into_iter().map(|Grant { role, binding }| async move {
-            if first {
-                api.apply(&role).await?;
-            }
-            if node.tenure == Tenure::Leased {
-                api.apply(&binding).await?;
-            }
-            Result::Ok(())
-        });
-        try_join_all(grants).await?;
+        let grants = access::grants_under(label, node);
+        try_join_all(grants.iter().map(|grant| self.grant(node, grant))).await?;
         api.node(node).merge(&stamp).await.or_absent().map(drop)
+    }
+
+    /// Makes what is needed of one of the node's own grants. In the pool's namespace that is mostly nothing.
+    async fn grant(&self, node: &Node, Grant { role, binding }: &Grant) -> Result {
+        let (is_leased, is_inside) = (node.tenure == Tenure::Leased, role.namespace() != node.namespace);
+        let needs_role = match self.catalog.pool_in(&node.namespace) {
+            _ if is_inside => node.access.is_none(),
+            Some(policy) if is_leased => access::needs_own_role(node) || !self.roles.let_in(&policy.pool, node).await?,
+            _ => false,
+        };
+        if needs_role {
+            self.api.apply(role).await?;
+        }
+        if is_leased && (needs_role || is_inside) {
+            self.api.apply(binding).await?;
+        }
+        Ok(())
     }
 
     fn is_current(&self, node: &Node) -> bool {

@@ -4,11 +4,12 @@ mod executor;
 mod kinds;
 mod leftovers;
 mod namespaces;
-mod pool_roles;
 mod pools;
 mod report;
+mod runner_roles;
 mod secrets;
 mod usage;
+mod user_roles;
 
 use std::{
     sync::Arc,
@@ -18,8 +19,9 @@ use std::{
 use executor::Executor;
 use jiff::Timestamp;
 use nodepool::keeper::{self, Ledger};
-use pool_roles::PoolRoles;
+use report::SoundLabels;
 use tokio::{task::JoinSet, time::sleep};
+use user_roles::UserRoles;
 
 use crate::election::Term;
 use crate::replica::Replica;
@@ -34,20 +36,20 @@ const BATCH: Duration = Duration::from_millis(5);
 /// Plans, acts and keeps the record of usage until the term is over.
 pub async fn run(replica: &Arc<Replica>, term: &Term) {
     replica.caches.refresh().await;
-    let roles = Arc::new(PoolRoles::new(Arc::clone(replica), term.epoch.clone()));
+    let roles = Arc::new(UserRoles::new(Arc::clone(replica), term.clone()));
     tokio::select! {
         () = plan_and_act(replica, term, &roles) => {}
-        () = roles.tidy(term) => {}
+        () = roles.follow() => {}
         () = usage::run(replica, term) => {}
     }
 }
 
-async fn plan_and_act(replica: &Arc<Replica>, term: &Term, roles: &Arc<PoolRoles>) {
+async fn plan_and_act(replica: &Arc<Replica>, term: &Term, roles: &Arc<UserRoles>) {
     let caches = &replica.caches;
     let mut ledger = Ledger::new(&term.epoch, &caches.snapshot(), Timestamp::now());
     // Dropped with this future, which stops every action that has not been sent yet.
     let mut running = JoinSet::new();
-    let mut finished = Vec::new();
+    let (mut finished, sound) = (Vec::new(), SoundLabels::default());
     loop {
         let (snapshot, now, began) = (caches.snapshot(), Timestamp::now(), Instant::now());
         finished.extend(std::iter::from_fn(|| running.try_join_next()));
@@ -68,7 +70,8 @@ async fn plan_and_act(replica: &Arc<Replica>, term: &Term, roles: &Arc<PoolRoles
         for action in actions {
             let receipt = ledger.begin(&action, &snapshot, now);
             let (api, epoch, catalog) = (replica.api.clone(), term.epoch.clone(), Arc::clone(&snapshot.catalog));
-            let executor = Executor { api, catalog, epoch, replica: Arc::clone(replica), roles: Arc::clone(roles) };
+            let (replica, roles, sound) = (Arc::clone(replica), Arc::clone(roles), Arc::clone(&sound));
+            let executor = Executor { api, catalog, epoch, replica, roles, sound };
             running.spawn(async move { (receipt, executor.carry_out(&action).await) });
         }
         drop(snapshot);

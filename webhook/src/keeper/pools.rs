@@ -17,7 +17,7 @@ use tokio::time::sleep;
 
 use super::{
     executor::{Executor, once_bound, set_finalizer},
-    kinds,
+    kinds, runner_roles,
 };
 use crate::api::{Error, Remote, Result, Tolerate};
 
@@ -81,7 +81,8 @@ impl Executor {
         self.publish_selector(pool).await?;
         self.bind(pool.namespace(), access::ADMINS, &pool.spec.admins).await?;
         self.bind(pool.namespace(), access::USERS, &pool.spec.users).await?;
-        once_bound(|| self.roles.set_up(pool)).await
+        self.roles.set_up(pool).await;
+        once_bound(|| runner_roles::align(api, pool)).await
     }
 
     /// Creates or adopts the namespace and turns the webhook on there. Returns it as it was before.

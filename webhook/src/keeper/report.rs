@@ -1,6 +1,6 @@
 //! Tells what the keeper did: in its log, in metrics, and as Events on nodes.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use jiff::Timestamp;
 use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::apis::meta::v1::Time};
@@ -18,6 +18,9 @@ use super::Executor;
 /// Events are a courtesy. Few are sent at once, and past a backlog they are dropped.
 static SENDING: Semaphore = Semaphore::const_new(2);
 static BACKLOG: Semaphore = Semaphore::const_new(2000);
+
+/// By namespace and name: the labels of which an Event has told that a node is ready, and none since of a failure.
+pub type SoundLabels = Arc<parking_lot::Mutex<HashSet<(String, String)>>>;
 
 impl Executor {
     /// Tells of one finished action.
@@ -38,9 +41,28 @@ impl Executor {
             self.count(entry, step);
             if let Some(event) = step.event(&entry.node) {
                 info!(namespace = entry.node.namespace, node = entry.node.id, "{}", event.reason);
-                let action = if let Step::Delete(why) = step { Some(why.action()) } else { None };
-                self.post(Arc::clone(entry), event, action);
+                self.tell(entry, step, event);
             }
+        }
+    }
+
+    /// The ordinary course gets no Event, but for what `doctor` needs once a node has gone: how far one that failed had
+    /// come, and that its label works again.
+    fn tell(&self, entry: &Arc<Entry>, step: &Step, event: Event) {
+        let node = &entry.node;
+        let label = (node.namespace.clone(), node.label.clone().unwrap_or_default());
+        if step.is_failure() {
+            self.sound.lock().remove(&label);
+            for (earlier, at) in [(Step::Open, node.started), (Step::MarkReady, node.ready_at)] {
+                if let Some((event, at)) = earlier.event(node).zip(at) {
+                    self.post(Arc::clone(entry), event, None, at);
+                }
+            }
+        }
+        let is_recovery = matches!(step, Step::MarkReady) && self.sound.lock().insert(label);
+        if is_recovery || !step.is_ordinary(node) {
+            let action = if let Step::Delete(why) = step { Some(why.action()) } else { None };
+            self.post(Arc::clone(entry), event, action, Timestamp::now());
         }
     }
 
@@ -74,12 +96,12 @@ impl Executor {
         }
     }
 
-    fn post(&self, entry: Arc<Entry>, event: Event, action: Option<&'static str>) {
+    fn post(&self, entry: Arc<Entry>, event: Event, action: Option<&'static str>, at: Timestamp) {
         let Ok(place) = BACKLOG.try_acquire() else { return };
-        let (replica, now) = (Arc::clone(&self.replica), Timestamp::now());
+        let replica = Arc::clone(&self.replica);
         tokio::spawn(async move {
             let _turn = (place, SENDING.acquire().await);
-            if let Err(error) = Box::pin(replica.api.create(&manifest(&entry.node, event, action, now))).await {
+            if let Err(error) = Box::pin(replica.api.create(&manifest(&entry.node, event, action, at))).await {
                 debug!("posting an Event: {error}");
             }
         });

@@ -1,10 +1,12 @@
 //! What the node's half of a job says. A node is not trusted, so everything has a bound.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, ensure};
 use bytes::{Bytes, BytesMut};
-use tokio::time::Instant;
 
 /// The number of a stream's first piece.
 pub const ZERO: u32 = 1_000_000_000;

@@ -20,13 +20,13 @@ use crate::console::{self, Progress};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   # Install, with a starter pool that you may use at once
-  kubectl nodepool install --image registry.example.com/nodepool-webhook:0.1.0 --example
+  kubectl nodepool install --image registry.example.com/nodepool-webhook:0.2.0 --example
 
   # Let only two groups see the pools
-  kubectl nodepool install --image registry.example.com/nodepool-webhook:0.1.0 --viewers developers,ci
+  kubectl nodepool install --image registry.example.com/nodepool-webhook:0.2.0 --viewers developers,ci
 
   # Print the manifests instead
-  kubectl nodepool install --image registry.example.com/nodepool-webhook:0.1.0 --dry-run")]
+  kubectl nodepool install --image registry.example.com/nodepool-webhook:0.2.0 --dry-run")]
 pub struct Args {
     /// The webhook's image. None is published, so build one and push it where the cluster can pull it
     #[arg(long, required_unless_present = "dry_run")]

@@ -4,7 +4,7 @@ use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use nodepool::api::{Pool, Runner, Subject, SubjectKind};
 use nodepool::policy::Offer;
-use nodepool::provision::{access, pool_roles};
+use nodepool::provision::{access, user_roles};
 use nodepool::raw::{Json, Meta, keys};
 use serde_json::{Value, json};
 
@@ -156,7 +156,7 @@ fn open_privilege(pool: &Pool, report: &mut CheckReport) {
 async fn subjects(cluster: &Cluster, pool: &Pool) -> Answer<Vec<Subject>> {
     let bindings = cluster.list(&Url::of(RBAC, "RoleBinding", Some(pool.namespace()))).await?;
     let standing = [access::KEEPER, access::USERS, access::ADMINS].map(|standing| standing.name);
-    let is_ours = |it: &Value| it.label(keys::NODE).is_some() || it.name().starts_with(pool_roles::OF_CREATOR);
+    let is_ours = |it: &Value| it.label(keys::NODE).is_some() || it.name().starts_with(user_roles::PREFIX);
     let foreign = bindings.iter().filter(|it| !is_ours(it) && !standing.contains(&it.name()));
     let bound = foreign.flat_map(|binding| binding["subjects"].items());
     let mut subjects = pool.spec.users.clone();

@@ -4,8 +4,11 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use nodepool::api::Kind;
-use nodepool::node::Tenure;
-use nodepool::provision::access::{self, Grant};
+use nodepool::node::{Node, Tenure};
+use nodepool::provision::{
+    access::{self, Grant},
+    user_roles::{self, Roles},
+};
 use nodepool::raw::{Json, Meta, keys};
 use serde_json::Value;
 
@@ -47,25 +50,37 @@ fn restored(it: &Surveyed, report: &mut CheckReport) -> Result<()> {
     Ok(())
 }
 
-/// The Roles and bindings that the keeper has said a node has.
-fn promised(handle: &Handle) -> Vec<Value> {
-    let node = &handle.node;
-    let grants = access::grants(node).into_iter().filter(|_| node.is_provisioned() && node.failure.is_none());
-    let objects =
-        grants.flat_map(|Grant { role, binding }| [Some(role), (node.tenure == Tenure::Leased).then_some(binding)]);
-    objects.flatten().collect()
+/// The Roles and bindings that a node which the keeper has provisioned needs of its own.
+fn promised(node: &Node, roles: &Roles) -> Vec<Value> {
+    let is_leased = node.tenure == Tenure::Leased;
+    let needs_outer = is_leased && (access::has_company(node) || !roles.is_open(node));
+    let mut grants = access::grants(node);
+    grants.retain(|grant| needs_outer || grant.role.namespace() != node.namespace);
+    grants
+        .into_iter()
+        .flat_map(|Grant { role, binding }| [Some(role), is_leased.then_some(binding)])
+        .flatten()
+        .collect()
 }
 
 async fn shut(it: &Surveyed, report: &mut CheckReport) -> Result<()> {
     let place = |object: &Value| (object.namespace().to_owned(), object.name().to_owned());
-    let mut present = BTreeSet::new();
+    let (mut present, mut roles) = (BTreeSet::new(), Roles::default());
     for kind in ["Role", "RoleBinding"].into_iter().filter(|_| it.marked().is_ok_and(|all| !all.is_empty())) {
-        let url = Url::of(RBAC, kind, Some(it.pool.namespace())).labelled(keys::NODE);
-        present.extend(it.cluster.list(&url).await?.iter().map(|object| (kind, place(object))));
+        let labelled = |selector| Url::of(RBAC, kind, Some(it.pool.namespace())).labelled(selector);
+        present.extend(it.cluster.list(&labelled(keys::NODE)).await?.iter().map(|object| (kind, place(object))));
+        for object in it.cluster.list(&labelled(user_roles::SELECTOR)).await? {
+            match kind {
+                "Role" => roles.record(&it.pool, serde_json::from_value(object)?),
+                _ => roles.record_binding(object.name()),
+            }
+        }
     }
     let mut broken = Vec::new();
-    for handle in it.nodes()? {
-        for object in promised(handle).iter().filter(|it| !present.contains(&(it["kind"].text(), place(it)))) {
+    for handle in it.nodes()?.filter(|it| it.node.is_provisioned() && it.node.failure.is_none()) {
+        for object in
+            promised(&handle.node, &roles).iter().filter(|it| !present.contains(&(it["kind"].text(), place(it))))
+        {
             // A sandbox's second Role is in a namespace of its own, and any node may have been released meanwhile.
             if it.cluster.get_if_any(&Url::object(object)).await?.is_none()
                 && it.cluster.get_if_any(&handle.url()).await?.is_some_and(|now| !now.is_deleting())
