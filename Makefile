@@ -70,6 +70,7 @@ bench:
 	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone -- python3 -m bench nodes jobs
 	python=$$(tests/lab/zuul_ci/install) && PYTHONPATH=tests/lab $(TEST_LAB) --release --alone -- "$$python" -m zuul_ci.bench
 	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone --light -- python3 -m bench reviews creates handovers
+	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone --light -- python3 -m bench crowds
 	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone --light -- python3 -m bench scale
 	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone --light -- python3 -m bench memory
 
