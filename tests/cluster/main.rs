@@ -14,3 +14,4 @@ mod operating;
 mod policy;
 mod pools;
 mod sharing;
+mod whole_install;

@@ -248,15 +248,17 @@ fn a_credential_plugin_runs_once_shows_its_prompt_and_is_asked_again_on_expiry()
 
     let outcome = plugin("request small -o name", "1 hour").outcome();
     assert_eq!((outcome.stderr.as_str(), runs()), ("touch your key\n", 1));
-    let first = outcome.ok();
+    outcome.ok();
 
     let mut waiting = plugin("request small", "2 seconds").start();
     waiting.await_output("in the queue");
     let before = runs();
     thread::sleep(std::time::Duration::from_secs(2));
-    pool.pool_admin().nodepool(format!("release --force {first}")).ok();
-    waiting.finish().ok();
+    // Withdrawing the request takes a call, and so a credential.
+    waiting.signal("INT");
+    assert_eq!(waiting.finish().code, Some(130));
     assert!(runs() > before);
+    assert_eq!(pool.pool_admin().nodepool("list --state queued -o name").ok(), "");
 }
 
 #[test]

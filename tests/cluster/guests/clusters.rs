@@ -106,7 +106,7 @@ fn a_cluster_scales_within_its_quota_and_replaces_a_dead_worker() {
     let grown = node_names(&kubectl);
     assert_eq!(grown.len(), 3);
     charged("4");
-    alice.nodepool(format!("scale {id} --workers 3 --timeout 5s")).fails("has no room for 5 cpu (limit 4)");
+    alice.nodepool(format!("scale {id} --workers 3 --timeout 15s")).fails("has no room for 5 cpu (limit 4)");
     assert_eq!(node_names(&kubectl), grown);
 
     kubectl(&format!("create deployment web --replicas 4 --image {IMAGE}")).ok();

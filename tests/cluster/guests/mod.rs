@@ -8,6 +8,7 @@ mod kubevirt;
 mod schema;
 mod vms;
 
+use nodepool::{json::Json, keys};
 use serde_json::{Value, json};
 
 use crate::harness::{TestPool, eventually};
@@ -15,7 +16,7 @@ use crate::harness::{TestPool, eventually};
 /// The one container disk that the stand-in boots.
 const GUEST: &str = "localhost/guest:lab";
 
-fn vm_label(name: &str, mut settings: Value) -> Value {
+pub fn vm_label(name: &str, mut settings: Value) -> Value {
     settings["image"] = GUEST.into();
     json!({"name": name, "vm": settings})
 }
@@ -31,9 +32,13 @@ fn own_vm(name: &str, image: &str) -> Value {
 fn await_nothing_left(pool: &TestPool) {
     let admin = pool.cluster_admin();
     eventually("nothing is left of the nodes", || {
-        let kinds = "virtualmachines,virtualmachineinstances,nodesandboxes,pods,services,secrets,roles";
+        let kinds = "virtualmachines,virtualmachineinstances,nodesandboxes,pods,services,secrets";
+        // A user keeps one empty Role for their next node.
+        let roles = admin.kubectl("get roles -o json").items();
         let namespaces =
             admin.kubectl(format!("get namespaces -o name -l nodepool.dev/pool={},nodepool.dev/sandbox", pool.name));
-        admin.kubectl(format!("get {kinds} -o name")).ok().is_empty() && namespaces.ok().is_empty()
+        admin.kubectl(format!("get {kinds} -o name")).ok().is_empty()
+            && namespaces.ok().is_empty()
+            && roles.iter().all(|role| role["rules"].is_null() && role.label(keys::POOL_ROLE).is_some())
     });
 }

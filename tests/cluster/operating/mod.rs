@@ -1,6 +1,6 @@
-//! Installing, watching, upgrading and removing nodepool.
+//! Installing and watching nodepool.
 
-mod certificates;
+pub mod certificates;
 mod dashboard;
 mod diagnosis;
 pub mod doctor;
@@ -9,9 +9,7 @@ mod launches;
 mod manifests;
 mod monitoring;
 mod policies;
-mod removal;
-mod upgrade;
-mod viewers;
+pub mod viewers;
 
 use std::env;
 
@@ -20,23 +18,23 @@ use serde_json::{Value, json};
 
 use crate::harness::{Actor, Applied, IMAGE, Lab, eventually, unique};
 
-const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
+pub const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 
 fn objects(yaml: &str) -> Vec<Value> {
     let documents = documents::read("the YAML", yaml.as_bytes()).unwrap_or_else(|error| panic!("{error}\n{yaml}"));
     documents.into_iter().map(|document| document.value).filter(Value::is_object).collect()
 }
 
-fn plain_pod(name: &str) -> Value {
+pub fn plain_pod(name: &str) -> Value {
     let spec = json!({"terminationGracePeriodSeconds": 1, "containers": [{"name": "main", "image": IMAGE}]});
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})
 }
 
 /// What [`refuse`] answers.
-const REFUSED: &str = "not in this cluster";
+pub const REFUSED: &str = "not in this cluster";
 
 /// Another party's admission policy, which soon refuses to create or update what the CEL expression `when` matches.
-fn refuse(lab: &Lab, group: &str, resources: &[&str], when: &str) -> [Applied; 2] {
+pub fn refuse(lab: &Lab, group: &str, resources: &[&str], when: &str) -> [Applied; 2] {
     let name = unique("refusal");
     let rule =
         json!({"apiGroups": [group], "apiVersions": ["*"], "resources": resources, "operations": ["CREATE", "UPDATE"]});
@@ -59,21 +57,21 @@ fn policy(lab: &Lab, name: &str, spec: &Value) -> [Applied; 2] {
     })
 }
 
-fn install() -> String {
+pub fn install() -> String {
     format!("install --image {}", env::var("NODEPOOL_LAB_IMAGE").unwrap())
 }
 
 /// The webhook's pods, with those that are on their way out.
-fn replicas(admin: &Actor) -> Vec<Value> {
+pub fn replicas(admin: &Actor) -> Vec<Value> {
     admin.kubectl("-n nodepool-system get pods -l app.kubernetes.io/name=nodepool-webhook -o json").items()
 }
 
-fn await_replicas(admin: &Actor, count: usize) {
+pub fn await_replicas(admin: &Actor, count: usize) {
     eventually(&format!("the webhook has {count} pods"), || replicas(admin).len() == count);
 }
 
 /// What each replica that stays says at `/metrics`.
-fn scrapes(admin: &Actor) -> Vec<String> {
+pub fn scrapes(admin: &Actor) -> Vec<String> {
     let staying = replicas(admin).into_iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null());
     let scrape = |pod: Value| {
         let name = pod["metadata"]["name"].as_str().unwrap();

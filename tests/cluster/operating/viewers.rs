@@ -1,4 +1,4 @@
-//! Who may read Pools. What an upgrade does to them is tested with the reinstalls of `removal`.
+//! Who may read Pools. What an upgrade does to them is tested with the reinstalls of `whole_install::removal`.
 
 use serde_json::json;
 

@@ -4,7 +4,6 @@ mod adoption;
 mod doors;
 mod grants;
 mod oracles;
-mod outage;
 #[path = "../../offline/admission/pods.rs"]
 pub mod pods;
 pub mod proxy;

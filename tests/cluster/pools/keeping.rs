@@ -1,7 +1,7 @@
-use nodepool::{json::Json, keys, node::State};
+use nodepool::node::State;
 use serde_json::json;
 
-use super::{await_gone, await_reason, await_state, events, node, plain_pod};
+use super::{await_gone, await_state, events, node, plain_pod};
 use crate::harness::{Lab, TestPool, eventually, pod_label};
 
 /// Ends a running pod without deleting it, as its deadline or an eviction would.
@@ -58,27 +58,4 @@ fn a_dead_node_shows_why_frees_its_room_and_is_reaped() {
 
     pool.edit(&json!({"lease": {"keepFailed": "1s"}}));
     await_gone(&pool, &id);
-}
-
-#[needs(containers)]
-#[test]
-fn the_next_keeper_fences_the_queue_and_serves_it() {
-    let lab = Lab::exclusive();
-    let pool = lab.pool(json!({"limits": {"nodes": 1}, "labels": [pod_label("small")]}));
-    let (alice, system) = (pool.user("alice"), lab.admin().in_namespace("nodepool-system"));
-    let running = alice.request("small");
-    let waiting = alice.request("small --no-wait");
-    await_reason(&pool, &waiting);
-
-    let keeper = || system.get("lease nodepool-keeper").unwrap()["spec"]["holderIdentity"].text().to_owned();
-    let old = keeper();
-    system.kubectl(format!("delete pod {}", old.split_once('_').unwrap().0)).ok();
-    eventually("a new keeper has fenced the gated pod", || {
-        let (new, pod) = (keeper(), alice.get(format!("pod {waiting}")).unwrap());
-        !new.is_empty() && new != old && pod.annotation(keys::EPOCH).is_some_and(|epoch| epoch.contains(&new))
-    });
-    assert!(node(&pool, &waiting).unwrap().gated);
-    alice.kubectl(format!("delete pod {running} --wait=false")).ok();
-    await_state(&pool, &waiting, State::InUse);
-    system.kubectl("rollout status deployment/nodepool-webhook").ok();
 }

@@ -26,12 +26,12 @@ fn nodes(pool: &TestPool) -> Vec<Node> {
         .collect()
 }
 
-fn node(pool: &TestPool, id: &str) -> Option<Node> {
+pub fn node(pool: &TestPool, id: &str) -> Option<Node> {
     nodes(pool).into_iter().find(|node| node.id == id)
 }
 
 #[track_caller]
-fn await_state(pool: &TestPool, id: &str, state: State) -> Node {
+pub fn await_state(pool: &TestPool, id: &str, state: State) -> Node {
     wait_for(&format!("{id} is {state}"), || node(pool, id).filter(|node| node.state() == state))
 }
 
@@ -42,7 +42,7 @@ fn await_gone(pool: &TestPool, id: &str) {
 
 /// Waits until the keeper has said why a node waits, and returns that.
 #[track_caller]
-fn await_reason(pool: &TestPool, id: &str) -> String {
+pub fn await_reason(pool: &TestPool, id: &str) -> String {
     wait_for(&format!("{id} waits"), || node(pool, id)?.waiting).reason
 }
 

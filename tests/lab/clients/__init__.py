@@ -51,7 +51,10 @@ class Site:
 
     def await_empty(self) -> None:
         until("the client's pods go", lambda: not self.pods())
-        until("their Roles go", lambda: not call("kubectl", "get", "roles", "-n", self.name, "-o", "name"))
+        until(
+            "no Role names them",
+            lambda: not call("kubectl", "get", "roles", "-n", self.name, "-o", "jsonpath={..rules[*]}"),
+        )
 
     @contextmanager
     def running(self, *command: str | Path, **variables: str) -> Iterator[subprocess.Popen[bytes]]:

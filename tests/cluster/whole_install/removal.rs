@@ -2,14 +2,14 @@ use nodepool::{json::Json, keys};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{
+use crate::harness::{Actor, Applied, Call, IMAGE, Lab, TestPool, eventually, pod_label, unique};
+use crate::operating::{
     CHECKOUT, REFUSED, await_replicas,
     certificates::make_pair,
     doctor::{assert_found, findings_of},
     install, plain_pod, refuse,
     viewers::may_view,
 };
-use crate::harness::{Actor, Applied, Call, IMAGE, Lab, TestPool, eventually, pod_label, unique};
 use crate::policy::selectors::Launcher;
 
 const LEVEL: &str = "pod-security.kubernetes.io/enforce";
@@ -150,8 +150,9 @@ fn with_the_keeper_down(lab: &Lab) {
 fn where_the_cluster_refuses(lab: &Lab) {
     let admin = lab.admin();
     let everyone = "object.?subjects.orValue([]).exists(it, it.name == 'system:authenticated')";
-    let bindings = refuse(lab, "rbac.authorization.k8s.io", &["clusterrolebindings", "rolebindings"], everyone);
+    // Rules come into force in the order in which they were made, so the trial of the second is one of both.
     let pods = refuse(lab, "", &["pods"], "request.namespace == 'nodepool-system'");
+    let bindings = refuse(lab, "rbac.authorization.k8s.io", &["clusterrolebindings", "rolebindings"], everyone);
     let trial = "create clusterrolebinding trial --clusterrole=view --group=system:authenticated --dry-run=server";
     eventually("the rule is in force", || !admin.kubectl(trial).outcome().succeeded());
     admin.nodepool(install()).fails("name the pools' users with --viewers");

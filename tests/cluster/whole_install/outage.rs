@@ -3,12 +3,12 @@
 use nodepool::json::Json;
 use serde_json::json;
 
-use super::{
+use crate::harness::{Actor, Lab, eventually, pod_label};
+use crate::policy::{
     pods::with,
     selectors::Launcher,
     site::{Site, collection, sleeper, unplaced, workload},
 };
-use crate::harness::{Actor, Lab, eventually, pod_label};
 
 const REPLICAS: &str = "--namespace=nodepool-system --selector=app.kubernetes.io/name=nodepool-webhook";
 const DOWN: &str = "failed calling webhook";

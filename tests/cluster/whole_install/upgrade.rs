@@ -11,8 +11,8 @@ use std::{
 use nodepool::json::Json;
 use serde_json::json;
 
-use super::{await_replicas, install, plain_pod, replicas, scrapes};
 use crate::harness::{Actor, Lab, eventually, pod_label};
+use crate::operating::{await_replicas, install, plain_pod, replicas, scrapes};
 
 /// Each batch is a process, whose start costs more than its requests.
 const BATCH: usize = 20;
