@@ -73,6 +73,8 @@ bench:
 	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone --light -- python3 -m bench crowds
 	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone --light -- python3 -m bench scale
 	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone --light -- python3 -m bench memory
+	cargo test --locked --test offline -- --include-ignored --nocapture --test-threads=1 \
+	  a_flood_costs ten_thousand_nodes $(if $(wildcard ../shared/data),shared_data_trace)
 
 chaos:
 	PYTHONPATH=tests/lab $(TEST_LAB) --release -- python3 -m chaos

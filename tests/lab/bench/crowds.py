@@ -9,7 +9,7 @@ from bench import load, meters
 from bench.account import SUBJECT, Account, ask
 from bench.creates import POD
 from bench.meters import api_server_cpu_seconds, await_quiet
-from bench.nodes import Bare, plugin, timed
+from bench.nodes import Bare, plugin
 from bench.table import Table
 from drive import IMAGE, apply, await_pools, call, ours, until
 from standins.api import Client
@@ -31,22 +31,23 @@ def await_nodes(pool: str, count: int) -> None:
     await_quiet()
 
 
-def large_request(api: Client, rounds: int) -> tuple[float, float]:
-    """Seconds for ours, and for bare pods."""
+def large_request(api: Client, rounds: int, table: Table) -> None:
     spec = {"users": [{"kind": "User", "name": "bench"}], "limits": {"nodes": LARGE}, "labels": LABELS}
     apply(ours("Pool", "large", spec))
     await_pools("large")
     bare, pairs = Bare(api), []
     for _ in range(rounds):
-        floor = timed(partial(bare.start, LARGE))
+        floor = meters.spend(partial(bare.start, LARGE))
         call("kubectl", "delete", "--raw", "/api/v1/namespaces/default/pods")
         await_quiet()
-        pairs.append((timed(partial(plugin, "request", "small", "--pool", "large", "--count", str(LARGE))), floor))
+        request = partial(plugin, "request", "small", "--pool", "large", "--count", str(LARGE))
+        pairs.append((meters.spend(request), floor))
         plugin("release", "--all")
         await_nodes("large", 0)
     call("kubectl", "delete", "pool", "large")
-    mine, theirs = map(statistics.median, zip(*pairs, strict=True))
-    return mine, theirs
+    for what in floor:
+        mine, theirs = (statistics.median(it[what] for it in column) for column in zip(*pairs, strict=True))
+        table.row(f"One request of {LARGE}{what}", " s", mine, {"bare pods": theirs})
 
 
 def costs(holder: Account, pool: str, present: int) -> tuple[float, float]:
@@ -68,8 +69,7 @@ def costs(holder: Account, pool: str, present: int) -> tuple[float, float]:
 
 def report(api: Client, samples: int) -> None:
     rounds, table = max(samples // 10, 1), Table("Work")
-    mine, theirs = large_request(api, rounds)
-    table.row(f"One request of {LARGE}", " s", mine, {"bare pods": theirs})
+    large_request(api, rounds, table)
 
     names = [f"holder-{number}" for number in range(HOLDERS)]
     holders, users = [Account(name) for name in names], [{**SUBJECT, "name": name} for name in names]

@@ -46,13 +46,32 @@ def writes() -> Counter[str]:
     return found
 
 
+def _cpu_seconds_of(name: str) -> float:
+    """In the full mode, the process that the lab started is the parent of the one that works."""
+    pid = pid_of(name)
+    return sum(cpu_seconds(int(it)) for it in [pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()])
+
+
 def api_server_cpu_seconds() -> float:
-    return cpu_seconds(pid_of("apiserver"))
+    return _cpu_seconds_of("apiserver")
 
 
 def machine_cpu_seconds() -> float:
     user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
     return (user + nice + system) / os.sysconf("SC_CLK_TCK")
+
+
+def spend(work: Callable[[], object]) -> dict[str, float]:
+    """The seconds that work takes, and where the machine's CPU goes meanwhile. Each key continues a row's title."""
+
+    def read() -> dict[str, float]:
+        storing = api_server_cpu_seconds() + _cpu_seconds_of("etcd")
+        rest = machine_cpu_seconds() - storing
+        return {"": time.monotonic(), ": CPU of the API server and etcd": storing, ": all other CPU": rest}
+
+    before = read()
+    work()
+    return {what: now - before[what] for what, now in read().items()}
 
 
 def _await_rest(what: str, meter: Callable[[], float], window: float, most: float) -> None:

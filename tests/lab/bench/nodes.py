@@ -89,8 +89,9 @@ def runs(count: int) -> Iterator[tuple[str, list[float]]]:
     running = plugin("request", "cold", "-o", "name")
     enter = partial(call, "kubectl", "exec", "--namespace", "bench", *USER, running, "--", "true")
     job = partial(call, "kubectl-nodepool", "run", "warm", *USER, "--", "true")
+    ours_alone = partial(call, "kubectl-nodepool", "exec", *USER, running, "--", "true")
     for _ in range(count):
-        for name, work in (("run", job), ("kubectl exec", enter)):
+        for name, work in (("run", job), ("kubectl exec", enter), ("exec", ours_alone)):
             yield name, sample(1, work, stocked)
             until("the job's pod to go", lambda: not plugin("list", "--state", "deleting", "-o", "name"))
 
@@ -104,9 +105,11 @@ def one_round(bare: Bare) -> Iterator[tuple[str, list[float]]]:
         await_idle()
 
     def counted(work: str, nodes: int, measure: Callable[[], list[float]]) -> Iterator[tuple[str, list[float]]]:
-        """With the writes for each node, until all is quiet again."""
-        before = meters.writes()
-        yield work, measure()
+        """With the CPU that it takes, and the writes for each node until all is quiet again."""
+        before, seconds = meters.writes(), []
+        spent = meters.spend(lambda: seconds.extend(measure()))
+        yield work, seconds
+        yield from ((work + what, [cpu]) for what, cpu in spent.items() if what)
         await_idle()
         yield f"{work} writes", [(meters.writes() - before).total() / nodes]
 
@@ -150,6 +153,7 @@ def report(api: Client, samples: int) -> None:
     table = Table("Work")
     for work, key, floor in [
         ("`run WARM -- true`", "run", {"`kubectl exec`": took["kubectl exec"]}),
+        ("`exec POD -- true`", "exec", {"`kubectl exec`": took["kubectl exec"]}),
         ("A warm pod", "warm", {}),
         ("A cold pod", "cold", {"a bare pod": took["bare"]}),
         ("A cold pod in its own namespace", "isolated", {"a bare pod": took["bare"]}),
@@ -158,7 +162,11 @@ def report(api: Client, samples: int) -> None:
         ("Release, until the pod is gone", "release", {}),
         ("`list`, 32 nodes", "list", {"`kubectl get pods`": took["kubectl get"]}),
     ]:
-        table.row(work, " s", took[key], floor if key == "run" else {**floor, "Nodepool": peer.get(key)})
+        table.row(work, " s", took[key], floor if key in ("run", "exec") else {**floor, "Nodepool": peer.get(key)})
+    for key in took:
+        if key.startswith("burst:"):
+            title = key.replace("burst", f"{BURST} cold pods at once")
+            table.row(title, " s", took[key], {"bare pods": took[f"bare {key}"]})
     for how, key, bare in ((f"{BURST} at once", "burst", "bare burst"), ("one at a time", "cold", "bare")):
         table.row(
             f"Writes for a cold pod beyond a bare one's, {how}", "", took[f"{key} writes"] - took[f"{bare} writes"], {}
