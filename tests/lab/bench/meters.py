@@ -49,7 +49,7 @@ def writes() -> Counter[str]:
 def _cpu_seconds_of(name: str) -> float:
     """In the full mode, the process that the lab started is the parent of the one that works."""
     pid = pid_of(name)
-    return sum(cpu_seconds(int(it)) for it in [pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()])
+    return sum(cpu_seconds(int(it)) for it in [str(pid), *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()])
 
 
 def api_server_cpu_seconds() -> float:

@@ -61,12 +61,26 @@ def check_hold(node: Node, user: User) -> None:
     check_enters(node, guest)
 
 
-def check_warm(user: User) -> None:
-    def spares() -> list[str]:
-        return list(user.records("--pool", DAILY, "--state", "ready"))
+def await_spare(user: User, other_than: str = "") -> str:
+    def spares() -> set[str]:
+        return user.records("--pool", DAILY, "--state", "ready").keys() - {other_than}
 
     until("a warm pod", spares, every=0.5)
     (warm,) = spares()
+    return warm
+
+
+def check_renewal(plugin: Path) -> None:
+    """The old release gives a restricted pool's pods no /workspace, so its warm one would not be what was asked for."""
+    user = User(HOLDER, plugin)
+    old, node = await_spare(user), user.request("spare", DAILY)
+    user.call("exec", node, "--", "touch", "/workspace/file")
+    user.call("release", node)
+    await_spare(user, other_than=old)
+
+
+def check_warm(user: User) -> None:
+    warm = await_spare(user)
     expect_equal("the node of a request for a warm label", user.request("spare", DAILY), warm)
     check_usable(Node(warm, "pod", DAILY, "in-use", user.name), user)
     user.call("release", warm)

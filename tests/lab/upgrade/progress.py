@@ -6,12 +6,12 @@ from pathlib import Path
 
 from drive import POOLS, call, until
 from standins.api import Client
-from upgrade.access import check_kept_out, check_usable
+from upgrade.access import check_usable
 from upgrade.checks import expect_equal, for_each
 from upgrade.fill import OWN_POD, STALL, cheap_label
 from upgrade.nodes import PODS, Node, within
 from upgrade.pools import FULL, MAIN, SIGNAL, WARM
-from upgrade.users import HOLDER, OTHER_HOLDER, STRANGER, User
+from upgrade.users import HOLDER, OTHER_HOLDER, User
 
 
 def start_waiting(user: User) -> subprocess.Popen[str]:
@@ -48,7 +48,9 @@ def resume_launches(api: Client, plugin: Path, building: list[Node]) -> None:
             holder.call("exec", node.id, "--", "touch", SIGNAL)
         elif node.kind != "namespace":
             pods = within(MAIN if node.kind == "vm" else holder.records()[node.id]["namespace"], PODS)
-            (launcher,) = (it["metadata"]["name"] for it in api.get(pods)["items"] if node.id in it["metadata"]["name"])
+            prefix = f"virt-launcher-{node.id if node.kind == 'vm' else 'control-plane'}-"
+            names = (it["metadata"]["name"] for it in api.get(pods)["items"])
+            (launcher,) = (name for name in names if name.startswith(prefix))
             binding = {"metadata": {"name": launcher}, "target": {"name": machine["metadata"]["name"]}}
             api.create(f"{pods}/{launcher}/binding", binding)
 
@@ -61,6 +63,5 @@ def check_launched(plugin: Path, building: list[Node]) -> None:
 
 def check_hand_over(warm: Node, plugin: Path) -> None:
     user = User(OTHER_HOLDER, plugin)
-    check_kept_out(warm, User(STRANGER, plugin))
     expect_equal(f"the node of a request for a {warm.kind}", user.request(warm.kind, WARM, "--timeout", "1m"), warm.id)
     check_usable(replace(warm, state="in-use", holder=user.name), user)

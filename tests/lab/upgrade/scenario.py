@@ -97,6 +97,8 @@ class Scenario:
             self.admissions.check(fewest_rounds=10)
         with self.steps.check("nobody was locked out meanwhile"):
             self.entries.check(fewest_rounds=3)
+        with self.steps.check("a restricted pool's next pod has a workspace, and its stock is renewed"):
+            commands.check_renewal(self.old.plugin)
         with self.steps.check("the old plugin works with the new server"):
             commands.check_all(self.old.plugin)
         with self.steps.check("the new keeper has ended nothing since"):
