@@ -336,7 +336,7 @@ impl Attempt {
     /// Releases the whole request. Returns the nodes that stay because they are on hold.
     pub async fn release(&self) -> Result<Vec<Handle>> {
         // A lone node that is as it was last seen has no hold and no rival, and no hand-over is under way.
-        if let [only] = &Vec::from_iter(self.known.values().filter(|it| !it.node.deleting))[..]
+        if let [only] = &self.known.values().filter(|it| !it.node.deleting).collect::<Vec<_>>()[..]
             && only.node.state() == State::InUse
             && only.release_if_unchanged().await?
         {
