@@ -23,7 +23,7 @@ use crate::values::{Span, names::suggestion};
 
 const PARTS: &[&str] = &["labels", "providers", "tenant-resource-limits", "extra-labels"];
 const NO_IMAGES: &str = "images are not built here";
-const NO_ZOOKEEPER: &str = "there is no ZooKeeper, so Zuul's scheduler cannot request nodes";
+const NO_ZOOKEEPER: &str = "pools do not use it; to serve Zuul, give it to `kubectl nodepool zuul`";
 const DROPPED: &[(&str, &str)] = &[
     ("webapp", "see `kubectl nodepool list` and the webhook's metrics"),
     ("zookeeper-servers", NO_ZOOKEEPER),
