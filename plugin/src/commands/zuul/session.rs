@@ -9,14 +9,13 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
-use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream, stream::FuturesUnordered};
+use anyhow::{Context, Result, ensure};
+use futures::{FutureExt, StreamExt, future::LocalBoxFuture, stream::FuturesUnordered};
 use jiff::Timestamp;
 use nodepool::api::Pool;
 use nodepool::raw::{Meta, keys};
 use tokio::time::{interval, sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use zookeeper_client::EventType;
 
 use super::Args;
 use super::decide::{self, Answer, Fate, Offer};
@@ -84,9 +83,7 @@ impl Session {
     /// Returns only with what ended the session.
     pub async fn run(self) -> Result<Infallible> {
         let launcher = &self.launcher;
-        let watcher = launcher.store.watch().await?;
-        let events = stream::unfold(watcher, |mut it| async { Some((it.changed().await, it)) });
-        let mut events = pin!(events.ready_chunks(1000));
+        let mut paths = pin!(launcher.store.watch().await?.ready_chunks(1000));
         let mut changes = pin!(launcher.cluster.watch(Url::of(keys::API_VERSION, "Pool", None), None));
         let mut pools = Pools::default();
         pools.take_in(&self, changes.next().await.context("the watch of the pools ended")??).await?;
@@ -106,12 +103,10 @@ impl Session {
                 error = &mut sweeper => return error.context("a call to ZooKeeper failed"),
                 Some(change) = changes.next() => pools.take_in(&self, change?).await?,
                 _ = ticks.tick() => agenda.held.clear(),
-                Some(events) = events.next() => for event in events {
-                    if event.event_type == EventType::Session {
-                        bail!("the connection to ZooKeeper was lost");
-                    }
-                    stale.extend(Key::at(&event.path));
-                },
+                paths = paths.next() => {
+                    let paths = paths.context("the connection to ZooKeeper was lost")?;
+                    stale.extend(paths.iter().filter_map(|path| Key::at(path)));
+                }
             }
             let mut view = launcher.view.take();
             launcher.store.refresh(&mut view, stale).await.context("a call to ZooKeeper failed")?;

@@ -5,11 +5,12 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
-use futures::future::try_join_all;
+use futures::future::{ready, try_join_all};
+use futures::{Stream, StreamExt, stream};
 use rustls::pki_types::ServerName;
 use serde_json::Value;
 use zookeeper_client::{
-    Acls, AddWatchMode, Client, CreateMode, CreateOptions, Error, MultiWriteError, PersistentWatcher, TlsOptions,
+    Acls, AddWatchMode, Client, CreateMode, CreateOptions, Error, EventType, MultiWriteError, TlsOptions, WatchedEvent,
 };
 
 use super::decide::View;
@@ -115,6 +116,11 @@ pub struct Lock(String);
 /// One session. It ends when this is dropped.
 pub struct Store(Client);
 
+/// Ends at the first news of the session. The client panics if it is asked for more after the last.
+pub fn changed_paths(events: impl Stream<Item = WatchedEvent>) -> impl Stream<Item = String> {
+    events.take_while(|event| ready(event.event_type != EventType::Session)).map(|event| event.path)
+}
+
 fn mode(mode: CreateMode) -> CreateOptions<'static> {
     mode.with_acls(Acls::anyone_all())
 }
@@ -154,8 +160,10 @@ impl Store {
         Ok(format!("zuul-{:x}-", self.0.get_data(ROOT).await?.1.ctime))
     }
 
-    pub async fn watch(&self) -> Reply<PersistentWatcher> {
-        self.0.watch(ROOT, AddWatchMode::PersistentRecursive).await
+    /// The paths that change, until the connection is lost.
+    pub async fn watch(&self) -> Reply<impl Stream<Item = String>> {
+        let watcher = self.0.watch(ROOT, AddWatchMode::PersistentRecursive).await?;
+        Ok(changed_paths(stream::unfold(watcher, |mut it| async { Some((it.changed().await, it)) })))
     }
 
     async fn children(&self, folder: &str) -> Reply<Vec<String>> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use nodepool::api::{Pool, User};
 use nodepool::node::{Hold, Node, Ticket};
@@ -9,10 +10,11 @@ use nodepool::raw::Json;
 use nodepool::values::Span;
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
+use zookeeper_client::{EventType, SessionState, WatchedEvent};
 
 use super::decide::{self, Answer, Fate, NotDelegated, Offer, View};
 use super::records::{self, Fields, PROVIDER, Record, Registration, Request, Stage};
-use super::store::{Key, hosts};
+use super::store::{Key, changed_paths, hosts};
 
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
@@ -258,4 +260,11 @@ fn servers_are_hosts_with_ports_and_never_plain_text() {
     for bad in ["", "zk", "zk:0", "zk:2281,", "tcp://zk:2181", "a:1/x,tcp://b:2", "a b:1", "zk:99999"] {
         assert!(hosts(bad).unwrap_err().contains("HOST:PORT"), "{bad}");
     }
+}
+
+#[tokio::test]
+async fn a_watch_is_not_read_past_the_end_of_its_session() {
+    let events = [WatchedEvent::new(EventType::NodeCreated, "/a"), WatchedEvent::new_session(SessionState::Expired)];
+    let events = stream::iter(events).chain(stream::poll_fn(|_| panic!("read past the end")));
+    assert_eq!(changed_paths(events).ready_chunks(10).collect::<Vec<_>>().await, [["/a"]]);
 }
