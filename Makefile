@@ -67,6 +67,7 @@ test-zuul:
 	  "$$python" -m unittest -v zuul_ci.test_protocol zuul_ci.test_jobs
 
 bench:
+	cargo clean --release && bash -c 'time cargo build --locked --release --workspace --timings'
 	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone -- python3 -m bench nodes jobs
 	python=$$(tests/lab/zuul_ci/install) && PYTHONPATH=tests/lab $(TEST_LAB) --release --alone -- "$$python" -m zuul_ci.bench
 	PYTHONPATH=tests/lab $(TEST_LAB) --release --alone --light -- python3 -m bench reviews creates handovers
