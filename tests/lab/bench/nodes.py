@@ -18,6 +18,7 @@ from standins.api import Client, Json, dig
 USER = ["--as", "bench"]
 BURST = 30
 ROUND = 10
+KINDS = ("pods", "roles", "pools", "events")
 BARE = "/api/v1/namespaces/default/pods"
 IDLE = "trap exit TERM; sleep 3600 & wait"
 LABELS: list[Json] = [
@@ -111,7 +112,10 @@ def one_round(bare: Bare) -> Iterator[tuple[str, list[float]]]:
         yield work, seconds
         yield from ((work + what, [cpu]) for what, cpu in spent.items() if what)
         await_idle()
-        yield f"{work} writes", [(meters.writes() - before).total() / nodes]
+        writes = meters.writes() - before
+        yield f"{work} writes", [writes.total() / nodes]
+        for kind in KINDS:
+            yield f"{work} writes to {kind}", [sum(n for it, n in writes.items() if it.endswith(f" {kind}")) / nodes]
 
     yield from counted("bare", ROUND, lambda: sample(ROUND, bare.start))
     clear()
@@ -168,7 +172,7 @@ def report(api: Client, samples: int) -> None:
             title = key.replace("burst", f"{BURST} cold pods at once")
             table.row(title, " s", took[key], {"bare pods": took[f"bare {key}"]})
     for how, key, bare in ((f"{BURST} at once", "burst", "bare burst"), ("one at a time", "cold", "bare")):
-        table.row(
-            f"Writes for a cold pod beyond a bare one's, {how}", "", took[f"{key} writes"] - took[f"{bare} writes"], {}
-        )
+        for to in ("", *(f" to {kind}" for kind in KINDS)):
+            beyond = took[f"{key} writes{to}"] - took[f"{bare} writes{to}"]
+            table.row(f"Writes{to} for a cold pod beyond a bare one's, {how}", "", beyond, {})
     table.row("Memory of an idle replica", " MiB", took["idle"], {"Nodepool with ZooKeeper": peer.get("idle")})
