@@ -12,9 +12,17 @@ fn pod(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})
 }
 
-/// Creates a pod, and returns as soon as its gate is open.
+/// Creates a pod, and returns as soon as its gate is open. A replica may hear late of room that has just been freed.
 fn start(user: &Actor, pod: &Value) {
-    let name = user.create(pod).json()["metadata"]["name"].text().to_owned();
+    eventually("it is admitted", || {
+        let outcome = user.create(pod).outcome();
+        let is_admitted = outcome.succeeded();
+        if !is_admitted {
+            outcome.fails("exceeded quota");
+        }
+        is_admitted
+    });
+    let name = pod["metadata"]["name"].text();
     eventually("its gate opens", || user.get(format!("pod {name}")).unwrap()["spec"]["schedulingGates"].is_blank());
 }
 
