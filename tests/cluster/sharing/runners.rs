@@ -12,17 +12,7 @@ fn pod(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})
 }
 
-/// Creates a pod, and returns as soon as its gate is open. A replica may hear late of room that has just been freed.
-fn start(user: &Actor, pod: &Value) {
-    eventually("it is admitted", || {
-        let outcome = user.create(pod).outcome();
-        let is_admitted = outcome.succeeded();
-        if !is_admitted {
-            outcome.fails("exceeded quota");
-        }
-        is_admitted
-    });
-    let name = pod["metadata"]["name"].text();
+fn await_open_gate(user: &Actor, name: &str) {
     eventually("its gate opens", || user.get(format!("pod {name}")).unwrap()["spec"]["schedulingGates"].is_blank());
 }
 
@@ -42,7 +32,7 @@ fn a_user_enters_the_pods_that_they_made_and_no_later_pod_of_those_names() {
     leased["metadata"]["labels"] = json!({"nodepool.dev/label": "small"});
     leased["metadata"]["annotations"] = json!({"nodepool.dev/credentials": "true"});
     for pod in [pod("kept"), pod("plain"), leased] {
-        start(&alice, &pod);
+        await_open_gate(&alice, alice.create(&pod).json()["metadata"]["name"].text());
     }
     bob.create(&pod("late")).fails("pods \"late\" is forbidden: exceeded quota");
     alice.kubectl("wait --for=condition=Ready --timeout=3m pod/plain pod/leased").ok();
@@ -63,7 +53,16 @@ fn a_user_enters_the_pods_that_they_made_and_no_later_pod_of_those_names() {
     // Orphaned, the node's Role stays, as it does for as long as the garbage collector is behind.
     admin.kubectl("delete pod plain leased --cascade=orphan").ok();
     for name in ["plain", "leased"] {
-        start(&bob, &pod(name));
+        // A replica may hear late of room that has just been freed.
+        eventually("it is admitted", || {
+            let outcome = bob.create(&pod(name)).outcome();
+            let is_admitted = outcome.succeeded();
+            if !is_admitted {
+                outcome.fails("exceeded quota");
+            }
+            is_admitted
+        });
+        await_open_gate(&bob, name);
         alice.kubectl(format!("logs {name}")).fails("cannot get resource \"pods/log\"");
         assert_eq!(bob.kubectl(format!("auth can-i get pod/{name} --subresource=log")).ok(), "yes");
     }
